@@ -1,0 +1,1 @@
+"""Fetal heart tracking in 2D ultrasound and aortic hinge tracking in 4D TEE."""

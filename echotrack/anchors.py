@@ -1,0 +1,30 @@
+"""Checks a user's anchors against the recording that they are for."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from echotrack.errors import InputError
+from echotrack.recordings import Cine, Recording
+from echotrack.tracks import FetalTrack, LandmarkTrack
+
+AnyTrack = TypeVar("AnyTrack", FetalTrack, LandmarkTrack)
+
+
+def usable_anchors(track: AnyTrack, whole: Recording, excerpt: Recording) -> AnyTrack:
+    """The anchors of `track` that fall on the frames of `excerpt`. One outside `whole` is an error."""
+    anchors = track.anchors()
+    if isinstance(whole, Cine) and isinstance(anchors, FetalTrack):
+        indices = np.column_stack([anchors.x_px, anchors.y_px])
+    elif not isinstance(whole, Cine) and isinstance(anchors, LandmarkTrack):
+        indices = whole.to_ijk(anchors.ras_mm)
+    else:
+        raise InputError("These anchors are for the other kind of recording; give this recording's own.")
+    beyond_image = ((indices < -0.5) | (indices > np.array(whole.frames.shape[:0:-1]) - 0.5)).any(axis=1)
+    numbers = whole.frame_numbers
+    for frame, outside in zip(anchors.frame, beyond_image, strict=True):
+        if not numbers[0] <= frame <= numbers[-1]:
+            raise InputError(f"The anchor row for frame {frame} is not within frames {numbers[0]} to {numbers[-1]}.")
+        if outside:
+            raise InputError(f"The anchor row for frame {frame} lies outside the image; check its coordinates.")
+    return anchors.rows(np.isin(anchors.frame, excerpt.frame_numbers))

@@ -1,0 +1,56 @@
+"""Model files: flat arrays and JSON metadata in one `.npz`, with no pickle."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from echotrack.atomic import PathLike, replacing
+from echotrack.errors import InputError
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parent.parent / "models"
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """`metadata` holds `name`, `trained_on` and `unchecked` (sentences for users) and the method's `parameters`."""
+
+    kind: str  # "fetal" or "tee"
+    metadata: Mapping[str, Any]
+    arrays: Mapping[str, np.ndarray]
+
+    @property
+    def sha256(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.metadata, sort_keys=True).encode())
+        for name in sorted(self.arrays):
+            digest.update(name.encode() + self.arrays[name].tobytes())
+        return digest.hexdigest()
+
+    def save(self, path: PathLike) -> None:
+        header = json.dumps({**self.metadata, "kind": self.kind, "format_version": FORMAT_VERSION})
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, metadata=np.array(header), **self.arrays)
+
+
+def read_model(kind: str, path: PathLike | None = None) -> ModelFile:
+    """The model at `path`, or the bundled one."""
+    path = BUNDLED / f"{kind}.npz" if path is None else path
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        metadata = json.loads(str(arrays.pop("metadata")))
+        found_kind, version = metadata.pop("kind"), int(metadata.pop("format_version"))
+    except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is missing, damaged or not a model; give a file that `train` wrote.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} is a model of a newer format ({version}); upgrade EchoTrack to use it.")
+    if found_kind != kind:
+        raise InputError(f"{path} is a {found_kind} model; give a {kind} model.")
+    return ModelFile(kind, metadata, arrays)

@@ -1,0 +1,104 @@
+"""Recordings: pixels, with their calibration where it is known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from echotrack.errors import InputError
+
+
+class Frames(Protocol):
+    """An array with time first, or something lazy that reads like one. Reading in order is the fast way."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: Any, /) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Timed:
+    frames: Frames
+    times_s: np.ndarray | None = None
+    time_source: str | None = None
+    spacing_source: str | None = None
+    first_frame: int = 0  # the number, in the whole recording, of frames[0]
+
+    @property
+    def frame_numbers(self) -> np.ndarray:
+        return self.first_frame + np.arange(len(self.frames))
+
+    def with_fps(self, fps: float | None) -> Self:
+        """This recording at an even frame rate that the user gave."""
+        if fps is None:
+            return self
+        _require_positive("--fps", [fps], 1)
+        return replace(self, times_s=self.frame_numbers / fps, time_source="given by the user")
+
+    def excerpt(self, frames: tuple[int, int] | None) -> Self:
+        """Frames FIRST to LAST, both included. They keep their numbers."""
+        if frames is None:
+            return self
+        first, last = frames
+        numbers = self.frame_numbers
+        if not numbers[0] <= first <= last <= numbers[-1]:
+            raise InputError(f"--frames {first}:{last} is not within the frames {numbers[0]}:{numbers[-1]}.")
+        kept = slice(first - self.first_frame, last - self.first_frame + 1)
+        times_s = None if self.times_s is None else self.times_s[kept]
+        return replace(self, frames=self.frames[kept], times_s=times_s, first_frame=first)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cine(_Timed):
+    """A 2D recording. `frames` is (T, rows, cols), grey, uint8."""
+
+    mm_per_pixel: tuple[float, float] | None = None  # x, y
+    # Where the file has colour, a few frames as (N, rows, cols, 3) RGB: they tell a Doppler pane from a grey one.
+    colour_samples: np.ndarray | None = None
+
+    def with_spacing(self, spacing: Sequence[float] | None) -> Self:
+        """This recording with the millimetres per pixel (x, y) that the user gave."""
+        if spacing is None:
+            return self
+        _require_positive("--spacing", spacing, 2)
+        return replace(self, mm_per_pixel=(float(spacing[0]), float(spacing[1])), spacing_source="given by the user")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Volumes(_Timed):
+    """A 3D recording. `frames` is (T, K, J, I), uint8, and 0 outside the sector."""
+
+    ijk_to_ras: np.ndarray  # (4, 4), millimetres
+    spacing_known: bool = True  # if not, `ijk_to_ras` holds only the directions and the origin
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        """Along I, J and K."""
+        return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    def with_spacing(self, spacing: Sequence[float] | None) -> Self:
+        """This recording with the spacing (I, J, K) that the user gave."""
+        if spacing is None:
+            return self
+        _require_positive("--spacing", spacing, 3)
+        ijk_to_ras = self.ijk_to_ras.astype(float)
+        ijk_to_ras[:3, :3] *= np.asarray(spacing) / self.spacing_mm
+        return replace(self, ijk_to_ras=ijk_to_ras, spacing_known=True, spacing_source="given by the user")
+
+    def to_ras(self, ijk: np.ndarray) -> np.ndarray:
+        return ijk @ self.ijk_to_ras[:3, :3].T + self.ijk_to_ras[:3, 3]
+
+    def to_ijk(self, ras: np.ndarray) -> np.ndarray:
+        return (ras - self.ijk_to_ras[:3, 3]) @ np.linalg.inv(self.ijk_to_ras[:3, :3]).T
+
+
+Recording = Cine | Volumes
+
+
+def _require_positive(option: str, values: Sequence[float], count: int) -> None:
+    if len(values) != count or not all(np.isfinite(value) and value > 0 for value in values):
+        wanted = "a positive number" if count == 1 else f"{count} positive numbers"
+        raise InputError(f"{option} takes {wanted}, not {' '.join(map(str, values))}.")
