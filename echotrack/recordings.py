@@ -23,6 +23,7 @@ class Frames(Protocol):
 class _Timed:
     frames: Frames
     times_s: np.ndarray | None = None
+    # Where each calibration came from or, if it is unknown, why.
     time_source: str | None = None
     spacing_source: str | None = None
     first_frame: int = 0  # the number, in the whole recording, of frames[0]
@@ -30,6 +31,13 @@ class _Timed:
     @property
     def frame_numbers(self) -> np.ndarray:
         return self.first_frame + np.arange(len(self.frames))
+
+    @property
+    def fps(self) -> float | None:
+        """The mean frame rate."""
+        if self.times_s is None or len(self.times_s) < 2:
+            return None
+        return float((len(self.times_s) - 1) / (self.times_s[-1] - self.times_s[0]))
 
     def with_fps(self, fps: float | None) -> Self:
         """This recording at an even frame rate that the user gave."""
@@ -58,6 +66,12 @@ class Cine(_Timed):
     mm_per_pixel: tuple[float, float] | None = None  # x, y
     # Where the file has colour, a few frames as (N, rows, cols, 3) RGB: they tell a Doppler pane from a grey one.
     colour_samples: np.ndarray | None = None
+    stated_aspect: float = 1.0  # some files give a pixel's shape without its size
+
+    @property
+    def pixel_aspect(self) -> float:
+        """A pixel's height over its width."""
+        return self.stated_aspect if self.mm_per_pixel is None else self.mm_per_pixel[1] / self.mm_per_pixel[0]
 
     def with_spacing(self, spacing: Sequence[float] | None) -> Self:
         """This recording with the millimetres per pixel (x, y) that the user gave."""

@@ -1,0 +1,149 @@
+"""Datasets: a folder for each subject, holding recordings with their accepted tracks beside them."""
+
+import gzip
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from echotrack.anchors import usable_anchors
+from echotrack.atomic import PathLike, replacing
+from echotrack.cases import Case
+from echotrack.errors import FileError, InputError, blaming
+from echotrack.io import formats
+from echotrack.io.readers import natural_order, read_recording
+from echotrack.io.track_files import read_track
+from echotrack.recordings import Cine, Recording, Volumes
+from echotrack.tracks import Track
+
+TRACK_SUFFIX = ".track.csv"
+UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^$')
+
+
+def read_dataset(folder: PathLike, kind: str) -> list[Case]:
+    """The labelled recordings under `folder`. Nothing is decoded until a case is loaded."""
+    root = Path(folder)
+    cases: list[Case] = []
+    for path, labels in labelled_files(root):
+        parts = path.relative_to(root).parts
+        # The fetal paper's tools keep one flat folder of <subject>_<n>.avi.
+        subject = parts[0] if len(parts) > 1 else path.stem.rsplit("_", 1)[0] if labels.suffix == ".tk" else None
+        if subject is None:
+            raise FileError(path, "is not in a subject's folder; give each subject a sub-folder of the dataset.")
+        cases.append(Case(subject, partial(load_case, kind, path, labels)))
+    return cases
+
+
+def labelled_files(root: Path) -> list[tuple[Path, Path]]:
+    """Each recording with its labels. The recording of a `.track.csv` is listed even if it is missing."""
+    if not root.is_dir():
+        raise FileError(root, "is not a folder; give a dataset, with a sub-folder for each subject.")
+    files = [path for path in root.rglob("*") if not any(part.startswith(".") for part in path.relative_to(root).parts)]
+    found = {
+        path.with_name(path.name[: -len(TRACK_SUFFIX)]): path
+        for path in files
+        if path.name.lower().endswith(TRACK_SUFFIX)
+    }
+    tk_files = {path.with_suffix(""): path for path in files if path.suffix == ".tk"}
+    for path in files:
+        if path.with_suffix("") in tk_files and formats.is_recording(path):
+            found.setdefault(path, tk_files[path.with_suffix("")])
+    if not found:
+        raise FileError(root, f"holds no labelled recordings; put <file name>{TRACK_SUFFIX} beside each one.")
+    return [(path, found[path]) for path in natural_order(list(found))]
+
+
+def load_case(kind: str, path: Path, labels: Path, **calibration: Any) -> tuple[Recording, Track]:
+    """`calibration` may hold the `spacing` and `fps` that a user gave."""
+    recording = read_recording(kind, path).with_spacing(calibration.get("spacing")).with_fps(calibration.get("fps"))
+    require_spacing(path, recording)
+    track: Any = read_track(labels)
+    with blaming(labels):
+        usable_anchors(track.anchors(), recording, recording)
+        usable_anchors(track.rows([0, -1]).all_anchored(), recording, recording)
+    return recording, track
+
+
+def require_spacing(path: Path, recording: Recording) -> None:
+    if isinstance(recording, Volumes) and not recording.spacing_known:
+        raise FileError(path, f"has no usable spacing ({recording.spacing_source}); give it with --spacing I J K.")
+
+
+def add_case(
+    folder: PathLike,
+    subject: str,
+    recording: Recording,
+    track: Track,
+    *,
+    scan_area: Sequence[Sequence[float]] | np.ndarray | None = None,
+    name: str | None = None,
+) -> Path:
+    """Store a recording's pixels and calibration, and nothing else of its file, with its accepted track.
+
+    `subject` is a pseudonym. A cine is blanked outside `scan_area`, a polygon of (x, y) that defaults to the one in
+    the track's findings. The case takes the next free number unless `name` is given. Returns the recording's path.
+    """
+    if UNSAFE_IN_A_NAME.search(subject):
+        raise InputError(f"The subject {subject!r} cannot be a folder's name; use letters, digits and hyphens.")
+    if scan_area is None:
+        scan_area = track.findings.get("scan_area_px")
+    home = Path(folder) / subject
+    names = [name] if name else (f"case-{number:03}" for number in count(1))
+    path = next(path for one in names if not (path := home / f"{one}.seq.nrrd").exists() or name)
+    within = track.rows(np.isin(track.frame, recording.frame_numbers))
+    times_s = np.full(len(recording.frames), np.nan) if recording.times_s is None else recording.times_s
+    numbers = within.frame - recording.first_frame
+    write_sequence(path, recording, scan_area)
+    try:
+        replace(within, frame=numbers, time_s=times_s[numbers] - times_s[0]).save(f"{path}{TRACK_SUFFIX}")
+    except BaseException:
+        path.unlink()
+        raise
+    return path
+
+
+def scan_mask(frame_shape: Sequence[int], scan_area: Any) -> np.ndarray:
+    """1 inside a polygon of (x, y) and 0 outside it, as (rows, cols) uint8."""
+    mask = Image.new("L", (frame_shape[1], frame_shape[0]))
+    if len(scan_area) > 2:
+        ImageDraw.Draw(mask).polygon([(float(x), float(y)) for x, y in scan_area], fill=1)
+    return np.array(mask)
+
+
+def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None) -> None:
+    """Write a `.seq.nrrd` that Slicer opens, one frame at a time. Unknown spacing is written as 1 mm."""
+    count, *sides = recording.frames.shape
+    if isinstance(recording, Cine):
+        ijk_to_lps, sides = np.diag([*(recording.mm_per_pixel or (1.0, 1.0)), 1.0, 1.0]), [1, *sides]
+    else:
+        ijk_to_lps = recording.ijk_to_ras * np.array([[-1], [-1], [1], [1]]) + 0.0
+    i, j, k, origin = ("({!r},{!r},{!r})".format(*column) for column in ijk_to_lps[:3].T.tolist())
+    is_timed = recording.times_s is not None
+    index = np.arange(count) if recording.times_s is None else np.round(recording.times_s - recording.times_s[0], 9)
+    header = [
+        "NRRD0005",
+        "type: unsigned char",
+        "dimension: 4",
+        "space: left-posterior-superior",
+        f"sizes: {sides[2]} {sides[1]} {sides[0]} {count}",
+        f"space directions: {i} {j} {k} none",
+        "kinds: domain domain domain list",
+        f'labels: "" "" "" "{"time" if is_timed else "frame"}"',
+        f'units: "" "" "" "{"s" if is_timed else ""}"',
+        "encoding: gzip",
+        f"space origin: {origin}",
+        "axis 3 index type:=numeric",
+        f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
+    ]
+    mask = np.uint8(1) if scan_area is None else scan_mask(sides[1:], scan_area)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write("\n".join([*header, "\n"]).encode("ascii"))
+        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
+            for frame in recording.frames:
+                compressed.write((frame * mask).tobytes())

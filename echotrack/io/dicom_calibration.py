@@ -1,0 +1,64 @@
+"""Time and spacing from an ultrasound DICOM header."""
+
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+
+from echotrack.io import calibration
+
+SPATIAL_2D, TISSUE, COLOUR_FLOW, CENTIMETRES = 1, 1, 2, 3
+
+
+def numbers(dataset: Dataset, key: Any) -> np.ndarray:
+    """An element's values. One that is missing, empty or not numeric has none."""
+    try:
+        value = dataset[key].value
+        return np.array([] if value is None else value, dtype=float, ndmin=1)
+    except (KeyError, ValueError, TypeError):
+        return np.empty(0)
+
+
+def timing(dataset: Dataset, count: int) -> dict[str, Any]:
+    """RecommendedDisplayFrameRate is never used: it is only a playback speed."""
+    found = []
+    if len(increments_ms := numbers(dataset, "FrameTimeVector")) == count:
+        found.append(calibration.timing(np.cumsum([0, *increments_ms[1:]]) / 1000, "DICOM FrameTimeVector"))
+    for interval_ms in numbers(dataset, "FrameTime")[:1]:
+        found.append(calibration.timing(np.arange(count) * interval_ms / 1000, "DICOM FrameTime"))
+    for rate in numbers(dataset, "CineRate")[:1]:
+        found.append(calibration.timing(np.arange(count) / (rate or np.nan), "DICOM CineRate"))
+    found.append(calibration.no_timing())
+    return next((times for times in found if times["times_s"] is not None), found[0])
+
+
+def spacing(dataset: Dataset) -> dict[str, Any]:
+    """From the 2D tissue regions. Other regions are ECG traces, M-modes and spectra."""
+    regions = [
+        region
+        for region in dataset.get("SequenceOfUltrasoundRegions") or []
+        if region.get("RegionSpatialFormat") == SPATIAL_2D
+        and region.get("RegionDataType") in (TISSUE, COLOUR_FLOW)
+        and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETRES
+        and region.get("PhysicalDeltaX")
+        and region.get("PhysicalDeltaY")
+    ]
+    regions = [region for region in regions if region.RegionDataType == TISSUE] or regions
+    if not regions:
+        if len(row_then_column := numbers(dataset, "PixelSpacing")) == 2:
+            return calibration.pixel_spacing(row_then_column[1], row_then_column[0], "DICOM PixelSpacing")
+        return calibration.no_pixel_spacing()
+    for region in regions:
+        right, bottom = region.get("RegionLocationMaxX1") or 0, region.get("RegionLocationMaxY1") or 0
+        if right > dataset.Columns or bottom > dataset.Rows:
+            return calibration.no_pixel_spacing("the DICOM ultrasound region overruns the image, which was resized")
+    spacings_mm = 10 * np.abs([(region.PhysicalDeltaX, region.PhysicalDeltaY) for region in regions])
+    if not np.allclose(spacings_mm, spacings_mm[0], rtol=0.005):
+        return calibration.no_pixel_spacing("the DICOM ultrasound regions have different scales")
+    return calibration.pixel_spacing(spacings_mm[0, 0], spacings_mm[0, 1], "the DICOM ultrasound region")
+
+
+def aspect(dataset: Dataset) -> float:
+    """A pixel's height over its width."""
+    ratio = numbers(dataset, "PixelAspectRatio")
+    return float(ratio[0] / ratio[1]) if len(ratio) == 2 and 0 < ratio.max() < 4 * ratio.min() else 1.0

@@ -1,0 +1,99 @@
+"""From any pixel type, range and colour to the grey uint8 that the trackers take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from echotrack.errors import FileError
+from echotrack.io.lazy import LazyFrames
+from echotrack.recordings import Frames
+
+COLOUR_SAMPLES = 12
+COLOUR_SPAN_S = 1.5  # a whole beat even in heart block, so that some sample catches the flow
+COLOUR_SPAN_FRAMES = 60
+CHROMA_NOISE = 8
+
+
+@dataclass(frozen=True)
+class Window:
+    """The stored values that show as black and as white."""
+
+    black: float = 0.0
+    white: float = 255.0
+
+    @classmethod
+    def of(cls, path: Path, frames: Frames) -> "Window":
+        """Grey levels stay as they are, whatever type holds them. Any other range is stretched."""
+        first = np.asarray(frames[0])
+        if first.dtype == np.uint8:
+            return cls()
+        if first.dtype.kind not in "biuf":
+            raise FileError(path, "does not hold grey levels; export the B-mode image.")
+        extremes = np.array([(frame.min(), frame.max()) for frame in frames], dtype=float)
+        if not np.isfinite(extremes).all():
+            raise FileError(path, "holds NaN or infinite values; replace them with 0 and save it again.")
+        black, white = extremes.min(), extremes.max()
+        # Resampling undershoots, so the background outside the sector need not be the lowest value.
+        values, counts = np.unique(first.ravel()[:: first.size // 20_000 + 1], return_counts=True)
+        commonest = float(values[counts.argmax()])
+        if counts.max() > 0.1 * counts.sum() and commonest < black + 0.25 * (white - black):
+            black = commonest
+        if black >= 0 and white <= 1:
+            return cls(0.0, 1.0)
+        if 0 <= black < 32 and 64 <= white <= 255:
+            return cls()
+        return cls(black, white if white > black else black + 1)
+
+    def apply(self, frame: np.ndarray) -> np.ndarray:
+        if frame.dtype == np.uint8 and self == Window():
+            return frame
+        level = (frame - np.float64(self.black)) * (255 / (self.white - self.black))
+        return np.rint(np.clip(level, 0, 255, out=level), out=level).astype(np.uint8)
+
+
+def luminance(colour: np.ndarray) -> np.ndarray:
+    """(..., channels) uint8 as grey. Alpha is ignored."""
+    if colour.shape[-1] < 3:
+        return colour[..., 0]
+    rows = colour[..., :3].reshape(-1, colour.shape[-2], 3)
+    return np.array(Image.fromarray(rows).convert("L")).reshape(colour.shape[:-1])
+
+
+def sample_colour(read_rgb: Callable[[int], np.ndarray], count: int, times_s: np.ndarray | None) -> np.ndarray | None:
+    """A few RGB frames from the start of a clip, or None if they are all grey."""
+    span = COLOUR_SPAN_FRAMES if times_s is None else np.searchsorted(times_s, times_s[0] + COLOUR_SPAN_S)
+    numbers = np.unique(np.linspace(0, min(span, count - 1), COLOUR_SAMPLES).astype(int))
+    samples = np.stack([read_rgb(int(number)) for number in numbers])
+    sparse = samples[:, ::3, ::3].astype(np.int16)
+    chroma = max(np.abs(sparse[..., channel] - sparse[..., 1]).max() for channel in (0, 2))
+    return samples if chroma > CHROMA_NOISE else None
+
+
+def cine_pixels(path: Path, stored: Frames, times_s: np.ndarray | None = None) -> dict[str, Any]:
+    """A `Cine`'s `frames` and `colour_samples`, from (T, rows, cols) or (T, rows, cols, channels) of any type."""
+    window = Window.of(path, stored)
+    has_channels = len(stored.shape) == 4
+
+    def grey(number: int) -> np.ndarray:
+        frame = window.apply(stored[number])
+        return luminance(frame) if has_channels else frame
+
+    samples = None
+    if has_channels and stored.shape[3] >= 3:
+        samples = sample_colour(lambda number: window.apply(stored[number])[..., :3], len(stored), times_s)
+    return {"frames": LazyFrames(path, grey, len(stored)), "colour_samples": samples}
+
+
+def volume_pixels(path: Path, stored: Frames) -> Frames:
+    """A `Volumes`' `frames`, from (T, K, J, I) or (T, K, J, I, channels) of any type."""
+    if isinstance(stored, np.ndarray) and stored.dtype == np.uint8 and stored.ndim == 4 and stored.flags.c_contiguous:
+        return stored
+    window = Window.of(path, stored)
+    volumes = np.empty(stored.shape[:4], np.uint8)
+    for number, volume in enumerate(map(window.apply, stored)):
+        volumes[number] = luminance(volume) if volume.ndim == 4 else volume
+    return volumes

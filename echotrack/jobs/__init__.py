@@ -1,0 +1,1 @@
+"""Whole pieces of work: one recording, a cohort, a review, the worker process."""
