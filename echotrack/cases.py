@@ -26,3 +26,4 @@ class Table:
     title: str
     columns: list[str]
     rows: list[list[str | float | None]]
+    chart: str | None = None  # how a page draws it: "line", "bar" or "matrix"

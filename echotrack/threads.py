@@ -36,3 +36,9 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def hold_libraries_to_one_thread() -> None:
+    """For a process of our own, before it imports them: `--threads` is then the whole of its parallelism."""
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "OPENCV_FFMPEG_THREADS"):
+        os.environ.setdefault(name, "1")

@@ -1,7 +1,8 @@
 """Tracks: the one table that is a result, an annotation and a training label."""
 
 import csv
-from collections.abc import Mapping
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -80,13 +81,13 @@ class _Table:
         marked = replace(self, findings={}, **kept).all_anchored()
         return marked.rows(marked.anchored != "")
 
-    def save(self, path: PathLike) -> None:
+    def to_csv(self) -> bytes:
+        return csv_bytes(self.columns(), zip(*(getattr(self, name) for name in self.columns()), strict=True))
+
+    def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         """Write this track as CSV."""
-        columns = self.columns()
-        with replacing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(columns)
-            writer.writerows(zip(*(map(csv_cell, getattr(self, name)) for name in columns), strict=True))
+        with replacing(path, overwrite=overwrite) as temporary:
+            temporary.write_bytes(self.to_csv())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,10 +139,19 @@ class LandmarkTrack(_Table):
 Track = FetalTrack | LandmarkTrack
 
 
+def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    """A table as UTF-8 CSV, in which the odd bytes of a file name that is not Unicode become question marks."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(csv_cell, row) for row in [columns, *rows])
+    return text.getvalue().encode(errors="replace")
+
+
 def csv_cell(value: Any) -> str:
     """A value as a cell: empty if unknown, and text that a spreadsheet will not run as a formula."""
     if isinstance(value, str):
         return "'" + value if value.startswith(FORMULA_STARTS) else value
     if value is None or not np.isfinite(value):
         return ""
+    if isinstance(value, int):
+        return str(int(value))
     return np.format_float_positional(value, trim="-")

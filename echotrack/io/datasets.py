@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -17,7 +17,7 @@ from echotrack.atomic import PathLike, replacing
 from echotrack.cases import Case
 from echotrack.errors import FileError, InputError, blaming
 from echotrack.io import formats
-from echotrack.io.readers import natural_order, read_recording
+from echotrack.io.readers import Source, natural_order, read_recording
 from echotrack.io.track_files import read_track
 from echotrack.recordings import Cine, Recording, Volumes
 from echotrack.tracks import Track
@@ -26,7 +26,9 @@ TRACK_SUFFIX = ".track.csv"
 UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.|[. ]$|^$')
 
 
-def read_dataset(folder: PathLike, kind: str) -> list[Case]:
+def read_dataset(
+    folder: PathLike, kind: str, *, spacing: Sequence[float] | None = None, fps: float | None = None
+) -> list[Case]:
     """The labelled recordings under `folder`. Nothing is decoded until a case is loaded."""
     root = Path(folder)
     cases: list[Case] = []
@@ -36,7 +38,9 @@ def read_dataset(folder: PathLike, kind: str) -> list[Case]:
         subject = parts[0] if len(parts) > 1 else path.stem.rsplit("_", 1)[0] if labels.suffix == ".tk" else None
         if subject is None:
             raise FileError(path, "is not in a subject's folder; give each subject a sub-folder of the dataset.")
-        cases.append(Case(subject, partial(load_case, kind, path, labels)))
+        cases.append(
+            Case(subject, partial(load_case, kind, path.absolute(), labels.absolute(), spacing=spacing, fps=fps))
+        )
     return cases
 
 
@@ -59,18 +63,27 @@ def labelled_files(root: Path) -> list[tuple[Path, Path]]:
     return [(path, found[path]) for path in natural_order(list(found))]
 
 
-def load_case(kind: str, path: Path, labels: Path, **calibration: Any) -> tuple[Recording, Track]:
-    """`calibration` may hold the `spacing` and `fps` that a user gave."""
-    recording = read_recording(kind, path).with_spacing(calibration.get("spacing")).with_fps(calibration.get("fps"))
-    require_spacing(path, recording)
+def load_case(kind: str, source: Source, labels: Path, **settings: Any) -> tuple[Recording, Track]:
+    recording = read_calibrated(kind, source, settings)
     track: Any = read_track(labels)
     with blaming(labels):
-        usable_anchors(track.anchors(), recording, recording)
-        usable_anchors(track.rows([0, -1]).all_anchored(), recording, recording)
+        # An accepted track may follow its landmark out of the image, so only a person's own points must lie inside.
+        usable_anchors(track, recording, recording)
+        if track.frame.max() >= len(recording.frames):
+            raise InputError(
+                f"It has frame {track.frame.max()}, and its recording ends at {len(recording.frames) - 1}."
+            )
     return recording, track
 
 
-def require_spacing(path: Path, recording: Recording) -> None:
+def read_calibrated(kind: str, source: Source, settings: Mapping[str, Any]) -> Recording:
+    """The whole recording, with the `spacing` and `fps` that `settings` holds."""
+    recording = read_recording(kind, source).with_spacing(settings.get("spacing")).with_fps(settings.get("fps"))
+    require_spacing(source[0] if isinstance(source, list) else source, recording)
+    return recording
+
+
+def require_spacing(path: object, recording: Recording) -> None:
     if isinstance(recording, Volumes) and not recording.spacing_known:
         raise FileError(path, f"has no usable spacing ({recording.spacing_source}); give it with --spacing I J K.")
 
@@ -82,20 +95,17 @@ def add_case(
     track: Track,
     *,
     scan_area: Sequence[Sequence[float]] | np.ndarray | None = None,
-    name: str | None = None,
 ) -> Path:
     """Store a recording's pixels and calibration, and nothing else of its file, with its accepted track.
 
     `subject` is a pseudonym. A cine is blanked outside `scan_area`, a polygon of (x, y) that defaults to the one in
-    the track's findings. The case takes the next free number unless `name` is given. Returns the recording's path.
+    the track's findings. The case takes the next free number. Returns the recording's path.
     """
-    if UNSAFE_IN_A_NAME.search(subject):
-        raise InputError(f"The subject {subject!r} cannot be a folder's name; use letters, digits and hyphens.")
+    check_subject(subject)
     if scan_area is None:
         scan_area = track.findings.get("scan_area_px")
     home = Path(folder) / subject
-    names = [name] if name else (f"case-{number:03}" for number in count(1))
-    path = next(path for one in names if not (path := home / f"{one}.seq.nrrd").exists() or name)
+    path = next(path for number in count(1) if not (path := home / f"case-{number:03}.seq.nrrd").exists())
     within = track.rows(np.isin(track.frame, recording.frame_numbers))
     times_s = np.full(len(recording.frames), np.nan) if recording.times_s is None else recording.times_s
     numbers = within.frame - recording.first_frame
@@ -108,6 +118,11 @@ def add_case(
     return path
 
 
+def check_subject(subject: str) -> None:
+    if UNSAFE_IN_A_NAME.search(subject):
+        raise InputError(f"The subject {subject!r} cannot be a folder's name; use letters, digits and hyphens.")
+
+
 def scan_mask(frame_shape: Sequence[int], scan_area: Any) -> np.ndarray:
     """1 inside a polygon of (x, y) and 0 outside it, as (rows, cols) uint8."""
     mask = Image.new("L", (frame_shape[1], frame_shape[0]))
@@ -116,7 +131,7 @@ def scan_mask(frame_shape: Sequence[int], scan_area: Any) -> np.ndarray:
     return np.array(mask)
 
 
-def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None) -> None:
+def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, *, overwrite: bool = True) -> None:
     """Write a `.seq.nrrd` that Slicer opens, one frame at a time. Unknown spacing is written as 1 mm."""
     count, *sides = recording.frames.shape
     if isinstance(recording, Cine):
@@ -142,7 +157,7 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None) 
         f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
     ]
     mask = np.uint8(1) if scan_area is None else scan_mask(sides[1:], scan_area)
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         file.write("\n".join([*header, "\n"]).encode("ascii"))
         with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
             for frame in recording.frames:

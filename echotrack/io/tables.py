@@ -6,19 +6,19 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
 
-from echotrack.atomic import PathLike, replacing
 from echotrack.errors import FileError
 from echotrack.io.limits import MAX_TABLE_BYTES, decoding
-from echotrack.tracks import FORMULA_STARTS, csv_cell
+from echotrack.tracks import FORMULA_STARTS
 
 DELIMITERS = ",;\t|"
+SYNONYMS = {"filename": "file", "file_name": "file", "path": "file", "pseudonym": "subject", "subject_id": "subject"}
 MAX_TITLE_LINES = 50
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
@@ -83,16 +83,9 @@ def read_rows(
     return [Row(path, line, cells, mark) for line, cells in records]
 
 
-def write_rows(path: PathLike, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """With a byte-order mark if there is more than ASCII, which Excel would otherwise garble."""
-    text = io.StringIO()
-    csv.writer(text).writerows([csv_cell(value) for value in row] for row in [columns, *rows])
-    with replacing(path) as temporary:
-        temporary.write_bytes(text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig"))
-
-
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+    name = re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+    return SYNONYMS.get(name, name)
 
 
 def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -46,7 +46,7 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
-def write_tk(path: PathLike, track: FetalTrack, frame_shape: tuple[int, ...]) -> None:
+def write_tk(path: PathLike, track: FetalTrack, frame_shape: tuple[int, ...], *, overwrite: bool = True) -> None:
     """Write `track` for a recording whose frames are (rows, cols).
 
     The format has whole pixels and degrees, one radius and one mirroring a clip, and only the paper's views.
@@ -68,7 +68,7 @@ def write_tk(path: PathLike, track: FetalTrack, frame_shape: tuple[int, ...]) ->
             rows[frame][0] = 1
     lines = ["# " + " ".join(COLUMNS), f"{frame_shape[1]} {frame_shape[0]}", f"{flip} {radius}"]
     lines += [" ".join(map(str, [frame, *values])) for frame, values in rows.items()]
-    with replacing(path) as temporary:
+    with replacing(path, overwrite=overwrite) as temporary:
         temporary.write_text("\n".join(lines) + "\n", encoding="ascii")
 
 

@@ -18,6 +18,7 @@ from echotrack.tracks import Track
 from echotrack.version import __version__
 
 FORMAT_VERSION = 1
+PROVENANCE = ("format_version", "kind", "software_version", "settings", "model", "recording", "notes")
 
 
 def build_summary(
@@ -51,7 +52,11 @@ def measured(summary: Mapping[str, Any], track: Track) -> dict[str, Any]:
     return json_values({**header, "anchor_count": len(track.anchors()), **measurements})
 
 
-PROVENANCE = ("format_version", "kind", "software_version", "settings", "model", "recording", "notes")
+def scalar_measurements(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The measurements that fit in one cell of a table."""
+    return {
+        key: value for key, value in summary.items() if key not in PROVENANCE and not isinstance(value, list | dict)
+    }
 
 
 def describe_model(model: ModelFile) -> dict[str, Any]:
@@ -107,9 +112,13 @@ def json_values(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def json_bytes(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps(json_values(content), indent=2) + "\n").encode()
+
+
 def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
     with replacing(path) as temporary:
-        temporary.write_text(json.dumps(json_values(content), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        temporary.write_bytes(json_bytes(content))
 
 
 def read_json(path: PathLike) -> dict[str, Any]:

@@ -1,0 +1,211 @@
+"""The commands and their options. Nothing heavy is imported here."""
+
+import argparse
+import math
+from pathlib import Path
+from typing import Any
+
+from echotrack.version import __version__
+
+# The default first. Importing them from the trackers would load numba for --help.
+METHODS = {"fetal": ("smooth", "filter", "frame"), "tee": ("joint", "composite", "flow", "bp", "detector")}
+KEY_FRAMES = ("end_diastole", "mid_systole", "end_systole")
+SAMPLE_FILE = {"fetal": "clip.mp4", "tee": "tee.seq.nrrd"}
+OVERVIEW = """examples:
+  echotrack demo
+  echotrack inspect scans
+  echotrack fetal track clip.mp4 --out results
+  echotrack tee track tee.seq.nrrd --anchors hinges.csv --out results
+  echotrack fetal phantom --out phantoms --count 4
+  echotrack fetal train phantoms --out model.npz
+  echotrack fetal evaluate phantoms --model model.npz
+  echotrack fetal convert clip.tk --out clip.csv
+  echotrack study results --pairs pairs.csv
+
+A research tool, not a medical device."""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="echotrack",
+        description="Tracks the fetal heart in 2D ultrasound, and the aortic hinges in 4D TEE.",
+        epilog=OVERVIEW,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = _command(commands, "demo", "track one phantom of each kind, with animated overlays", "demo --out demo")
+    _output(demo, "DIR", "where to write (default: %(default)s)", default=Path("echotrack-demo"))
+    for kind, what in (("fetal", "the fetal heart in 2D cines"), ("tee", "the aortic hinges in 4D TEE")):
+        group = _parser(
+            commands, kind, f"{what}: track, train, evaluate", f"{kind} track {SAMPLE_FILE[kind]} --out results"
+        )
+        group.set_defaults(kind=kind)
+        actions = group.add_subparsers(required=True, metavar="COMMAND")
+        for add in (_track, _train, _evaluate, _phantom, _convert):
+            add(actions, kind)
+
+    inspect = _command(commands, "inspect", "list what is readable, with its size and calibration", "inspect scans")
+    inspect.add_argument("inputs", nargs="+", type=Path, metavar="FOLDER", help="folders or files")
+    _output(inspect, "FILE", "also write the list as CSV", default=None)
+    study = _command(
+        commands, "study", "bring a study's tables and pages up to date", "study results --pairs pairs.csv"
+    )
+    study.add_argument("folder", type=Path, metavar="DIR", help="a folder that `track` wrote")
+    study.add_argument("--pairs", type=Path, metavar="FILE", help="write the observers' paired measurements as CSV")
+    _overwrite(study)
+    return parser
+
+
+def _track(actions: Any, kind: str) -> None:
+    example = f"{kind} track {SAMPLE_FILE[kind]} --out results"
+    parser = _command(actions, "track", "track recordings, or a whole study", example)
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="recordings, or folders to search")
+    _output(parser, "DIR", "the folder for the results", required=True)
+    parser.add_argument("--anchors", type=Path, metavar="FILE", help="values that you set, which the track keeps")
+    _model(parser, "a model that `train` wrote (default: the bundled one)")
+    parser.add_argument("--method", choices=METHODS[kind], default=METHODS[kind][0], help="default: %(default)s")
+    _calibration(parser, kind)
+    parser.add_argument("--frames", type=_frame_range, metavar="FIRST:LAST", help="only these, counted from 0")
+    parser.add_argument("--as-sequence", action="store_true", help="the inputs are the frames of one recording")
+    parser.add_argument("--subjects", type=Path, metavar="FILE", help="a CSV of file and subject, for pseudonyms")
+    parser.add_argument("--no-report", action="store_true", help="write no pages")
+    _scheduler(parser)
+    if kind == "fetal":
+        parser.add_argument("--radius", type=_positive, metavar="PX", help="the heart's radius (default: found)")
+        parser.add_argument("--particles", type=_count, metavar="N", help="the particle filter's size")
+        parser.set_defaults(anchor_frame=None)
+        return
+    _anchor_frame(parser)
+    parser.add_argument("--candidates", type=_count, metavar="N", help="candidates for each landmark and frame")
+    parser.add_argument("--fusion-weight", type=_fraction, metavar="W", help="optical flow's share in the fusion")
+    for name in KEY_FRAMES:
+        option = name.replace("_", "-")
+        parser.add_argument(f"--{option}", type=_whole, metavar="FRAME", help=f"your choice of {option}")
+
+
+def _train(actions: Any, kind: str) -> None:
+    parser = _command(actions, "train", "train a model on accepted tracks", f"{kind} train dataset --out model.npz")
+    _dataset(parser, kind)
+    _output(parser, "MODEL", "the model's file", required=True)
+    parser.add_argument("--no-evaluate", action="store_true", help="skip the cross-validation that follows training")
+
+
+def _evaluate(actions: Any, kind: str) -> None:
+    example = f"{kind} evaluate dataset --out evaluation.html"
+    parser = _command(actions, "evaluate", "measure the error against accepted tracks", example)
+    _dataset(parser, kind)
+    against = parser.add_mutually_exclusive_group()
+    _model(against, "test this model, or `bundled` (default: cross-validate by subject)")
+    against.add_argument("--compare", type=Path, metavar="DATASET", help="compare these annotations with DATASET's")
+    _output(parser, "FILE", "also write the figures and tables as a page", default=None)
+
+
+def _phantom(actions: Any, kind: str) -> None:
+    parser = _command(actions, "phantom", "write a simulated dataset", f"{kind} phantom --out phantoms --count 4")
+    _output(parser, "DIR", "the dataset's folder", required=True)
+    parser.add_argument(
+        "--count", type=_count, metavar="N", help="how many subjects (default: 4, or the whole test set)"
+    )
+    parser.add_argument("--test-set", action="store_true", help="the frozen test set, on which no model is trained")
+
+
+def _convert(actions: Any, kind: str) -> None:
+    if kind == "fetal":
+        parser = _command(
+            actions, "convert", "convert a track between CSV and .tk", "fetal convert clip.tk --out clip.csv"
+        )
+        parser.add_argument("--recording", type=Path, metavar="FILE", help="the clip, whose size a .tk file states")
+        parser.set_defaults(anchor_frame=None)
+    else:
+        example = "tee convert hinges.mrk.json --anchor-frame 4 --out hinges.csv"
+        parser = _command(actions, "convert", "convert Slicer's points to a track", example)
+        _anchor_frame(parser)
+    parser.add_argument("track", type=Path, metavar="TRACK", help="the file to read")
+    _output(parser, "FILE", "the file to write", required=True)
+
+
+def _parser(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"example:\n  echotrack {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def _command(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
+    parser = _parser(commands, name, summary, example)
+    parser.set_defaults(command=name)
+    shared = parser.add_argument_group("options of every command")
+    shared.add_argument("--seed", type=_whole, default=0, metavar="N", help="the same seed gives the same result")
+    shared.add_argument("--threads", type=_count, metavar="N", help="cores to use (default: all)")
+    return parser
+
+
+def _output(parser: argparse.ArgumentParser, metavar: str, summary: str, **how: Any) -> None:
+    parser.add_argument("--out", type=Path, metavar=metavar, help=summary, **how)
+    _overwrite(parser)
+
+
+def _overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace existing results that differ")
+
+
+def _model(parser: Any, summary: str) -> None:
+    parser.add_argument("--model", type=Path, metavar="FILE", help=summary)
+
+
+def _anchor_frame(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--anchor-frame", type=_whole, metavar="N", help="the frame of .mrk.json or .fcsv points")
+
+
+def _scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def _calibration(parser: argparse.ArgumentParser, kind: str) -> None:
+    axes = ("X", "Y") if kind == "fetal" else ("I", "J", "K")
+    parser.add_argument("--spacing", type=_positive, nargs=len(axes), metavar=axes, help="mm, in place of the file's")
+    parser.add_argument("--fps", type=_positive, metavar="F", help="frames a second, in place of the file's")
+
+
+def _dataset(parser: argparse.ArgumentParser, kind: str) -> None:
+    parser.add_argument("dataset", type=Path, metavar="DATASET", help="a folder of subjects, or a reviewed study")
+    _calibration(parser, kind)
+    _scheduler(parser)
+
+
+def _number(text: str, convert: Any, low: float, high: float, wanted: str) -> Any:
+    try:
+        value = convert(text)
+    except ValueError:
+        value = math.nan
+    if not low <= value <= high:
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+    return value
+
+
+def _positive(text: str) -> float:
+    return _number(text, float, 1e-6, 1e6, "a positive number, written with a decimal point")
+
+
+def _fraction(text: str) -> float:
+    return _number(text, float, 0, 1, "a number from 0 to 1")
+
+
+def _count(text: str) -> int:
+    return _number(text, int, 1, 10**6, "a whole number from 1 to a million")
+
+
+def _whole(text: str) -> int:
+    return _number(text, int, 0, 2**32 - 1, "a whole number, 0 or more")
+
+
+def _frame_range(text: str) -> tuple[int, int]:
+    first, colon, last = text.partition(":")
+    if not (colon and first.isdecimal() and last.isdecimal() and int(first) <= int(last)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIRST:LAST, such as 0:99")
+    return int(first), int(last)

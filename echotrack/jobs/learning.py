@@ -1,0 +1,84 @@
+"""The cases that training and evaluation take: from a dataset, from a reviewed study, or simulated."""
+
+import importlib
+from collections.abc import Sequence
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from echotrack.cases import Case
+from echotrack.errors import FileError, InputError
+from echotrack.io.datasets import TRACK_SUFFIX, labelled_files, read_dataset, write_sequence
+from echotrack.io.track_files import read_track
+from echotrack.jobs.register import REGISTER
+from echotrack.jobs.study import Study
+from echotrack.progress import Progress, reporting, silent
+from echotrack.threads import thread_map
+from echotrack.tracks import FetalTrack, Track
+
+DEFAULT_PHANTOMS = 4
+
+
+def labelled_cases(kind: str, folder: Path, **calibration: Any) -> list[Case]:
+    """A dataset's cases, or a study's accepted ones, which keep the calibration that they were tracked with."""
+    if not (folder / REGISTER).exists():
+        return read_dataset(folder, kind, **calibration)
+    cases = Study(folder, create=kind).accepted_cases()
+    if not cases:
+        raise FileError(folder, "is a study with no accepted cases; review it in Slicer first.")
+    return cases
+
+
+def describe(cases: Sequence[Case]) -> str:
+    subjects = len({case.subject for case in cases})
+    return f"{len(cases)} recording{'s' * (len(cases) != 1)} of {subjects} subject{'s' * (subjects != 1)}"
+
+
+def paired_tracks(kind: str, first: Path, second: Path) -> list[tuple[Track, Track]]:
+    """The labels that two datasets hold for the same paths. The second needs no copy of the recordings."""
+    ours, theirs = (
+        {path.relative_to(root): labels for path, labels in labelled_files(root)} for root in (first, second)
+    )
+    pairs = [(_read(kind, labels), _read(kind, theirs[path])) for path, labels in ours.items() if path in theirs]
+    if not pairs:
+        raise FileError(second, f"labels none of the recordings of {first}; use the same sub-folders and file names.")
+    return pairs
+
+
+def _read(kind: str, labels: Path) -> Track:
+    track = read_track(labels)
+    if isinstance(track, FetalTrack) != (kind == "fetal"):
+        raise FileError(labels, f"is not a {kind} track; use the other command.")
+    return track
+
+
+def phantom_seeds(kind: str, first: int, wanted: int | None, *, test_set: bool = False) -> list[int]:
+    """The frozen test set's seeds, or seeds from `first` that are never among them."""
+    frozen = list(importlib.import_module(f"echotrack.{kind}").TEST_SEEDS)
+    if not test_set:
+        return list(islice((seed for seed in count(first) if seed not in frozen), wanted or DEFAULT_PHANTOMS))
+    if (wanted or 0) > len(frozen):
+        raise InputError(f"The test set has {len(frozen)} subjects; give a smaller --count, or none.")
+    return frozen[:wanted]
+
+
+def write_phantoms(
+    kind: str,
+    folder: Path,
+    seeds: Sequence[int],
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Write a dataset with one subject for each seed."""
+    phantom = importlib.import_module(f"echotrack.{kind}").phantom
+
+    def write(seed: int) -> None:
+        recording, truth = phantom(seed)
+        path = folder / f"subject-{seed:04}" / "phantom.seq.nrrd"
+        write_sequence(path, recording, overwrite=overwrite)
+        truth.save(f"{path}{TRACK_SUFFIX}", overwrite=overwrite)
+
+    for _ in reporting(thread_map(write, seeds, threads), len(seeds), "Simulating", progress):
+        pass

@@ -1,0 +1,141 @@
+"""Runs jobs in this process, in one process a core, or on a Dask cluster. Each yields outcomes as they finish."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from multiprocessing.connection import wait
+from typing import Any
+
+from echotrack.cases import Mapper
+from echotrack.errors import InputError
+from echotrack.jobs.single import Job, Outcome, run_job
+from echotrack.progress import Progress
+from echotrack.threads import hold_libraries_to_one_thread, thread_count
+
+HEARTBEAT_S = 0.25
+CONNECT_TIMEOUT_S = 15
+PROCESS_DIED = "its process died, perhaps for lack of memory"
+
+Outcomes = Iterator[tuple[Job, Outcome]]
+
+
+def run_locally(
+    jobs: Sequence[Job], threads: int | None, progress: Progress, heartbeat: Callable[[], None]
+) -> Outcomes:
+    """`heartbeat` is called while waiting, and may raise to cancel. A lone job reports to `progress` instead."""
+    if len(jobs) == 1:
+        yield jobs[0], run_job(replace(jobs[0], threads=threads), progress)
+        return
+    # A pool would lose every running job when one crashes, and could not stop them on request.
+    lanes = [_Lane() for _ in range(min(thread_count(threads), len(jobs)))]
+    waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
+    try:
+        for lane in lanes:
+            lane.start(waiting.popleft())
+        while busy := {lane.pipe: lane for lane in lanes if lane.job}:
+            heartbeat()
+            for pipe in wait(list(busy), HEARTBEAT_S):
+                finished = busy[pipe].finish()
+                if waiting:
+                    busy[pipe].start(waiting.popleft())
+                yield finished
+    finally:
+        for lane in lanes:
+            lane.close()
+
+
+class _Lane:
+    """A process that runs one job at a time, and is replaced if it dies."""
+
+    def __init__(self) -> None:
+        self.job: Any = None
+        self.pipe: Any = None
+        self._process: Any = None
+
+    def start(self, job: Job) -> None:
+        if self._process is None or not self._process.is_alive():
+            context = multiprocessing.get_context("spawn")
+            self.pipe, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self._process.start()
+            theirs.close()
+        self.job = job
+        self.pipe.send(job)
+
+    def finish(self) -> tuple[Job, Outcome]:
+        job, self.job = self.job, None
+        try:
+            return job, self.pipe.recv()
+        except (EOFError, OSError):
+            self.close()
+            return job, Outcome.failed(job, PROCESS_DIED)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self.pipe.close()
+
+
+def _serve(pipe: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    hold_libraries_to_one_thread()
+    try:
+        while True:
+            pipe.send(run_job(pipe.recv()))
+    except (EOFError, OSError):
+        return
+
+
+def _exit_with_parent() -> None:
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
+
+
+def run_on_cluster(jobs: Sequence[Job], address: str, heartbeat: Callable[[], None]) -> Outcomes:
+    """The workers must see the recordings at the same paths. Dask gives a dead worker's job to another."""
+    with _client(address) as client:
+        import distributed
+
+        futures = {client.submit(run_job, replace(job, threads=1), pure=False): job for job in jobs}
+        for future in distributed.as_completed(list(futures)):
+            heartbeat()
+            job = futures.pop(future)
+            try:
+                outcome = future.result()
+            except distributed.KilledWorker:
+                outcome = Outcome.failed(job, PROCESS_DIED)
+            future.release()
+            yield job, outcome
+
+
+@contextmanager
+def cluster_mapper(address: str | None) -> Iterator[Mapper]:
+    """A `map` that runs on the cluster at `address`, or the built-in one."""
+    if address is None:
+        yield map
+        return
+    with _client(address) as client:
+
+        def mapper(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+            futures = [client.submit(function, item, pure=False) for item in items]
+            return (future.result() for future in futures)
+
+        yield mapper
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError('--scheduler needs Dask; in the checkout, run pip install ".[cluster]".') from error
+    try:
+        return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}; check the address, and that it runs.") from error

@@ -1,0 +1,144 @@
+"""Tracks one recording. A job only reads, so it can run in any process or on any machine, and be run twice."""
+
+import hashlib
+import importlib
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from echotrack.anchors import usable_anchors
+from echotrack.errors import Cancelled, FileError, InputError, blaming
+from echotrack.io.datasets import read_calibrated
+from echotrack.io.limits import decoding
+from echotrack.io.models import ModelFile, read_model
+from echotrack.io.track_files import read_track
+from echotrack.jobs.results import REPORT, THUMBNAIL, result_files
+from echotrack.jobs.summary import build_summary, json_bytes
+from echotrack.progress import Progress, silent
+from echotrack.recordings import Recording
+from echotrack.tracks import Track
+
+HASHED_BYTES = 64 * 2**20
+NOT_FOR_THE_TRACKER = ("spacing", "fps", "key_frames")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    kind: str
+    name: str
+    source: Path | list[Path]
+    settings: Mapping[str, Any]  # all that decides the result, but for the files
+    model: Path | None
+    model_sha256: str
+    anchors: Path | None = None
+    anchor_frame: int | None = None
+    report: bool = True
+    threads: int | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.source[0] if isinstance(self.source, list) else self.source
+
+    def fingerprint(self) -> dict[str, str]:
+        """Equal for two jobs that must give the same result."""
+        files = self.source if isinstance(self.source, list) else [self.source]
+        if self.path.suffix.lower() in (".mhd", ".nhdr"):  # their pixels lie in a file beside them
+            data = (self.path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz"))
+            files = [*files, *filter(Path.exists, data)]
+        settings = json_bytes({**dict(sorted(self.settings.items())), "on": [self.model_sha256, self.anchor_frame]})
+        return {
+            "recording_sha256": _digest(files),
+            "settings_sha256": _digest([self.anchors] if self.anchors else [], settings),
+        }
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A job's files, or why there are none."""
+
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    message: str = ""  # for the user's screen
+    problem: str = ""  # the same for tables, with no file's name
+    is_our_fault: bool = False
+
+    @classmethod
+    def refused(cls, job: Job, error: FileError) -> "Outcome":
+        what = "Its anchors file" if error.path == job.anchors else "The file"
+        what = "Its result" if Path(str(error.path)).suffix in (".csv", ".json") and what == "The file" else what
+        return cls(message=str(error), problem=f"{what} {error.problem}")
+
+    @classmethod
+    def failed(cls, job: Job, cause: str, detail: str = "") -> "Outcome":
+        problem = f"EchoTrack failed on this recording ({cause}); please report it."
+        return cls(message=f"{detail}{job.path}: {problem}", problem=problem, is_our_fault=True)
+
+
+def run_job(job: Job, progress: Progress = silent) -> Outcome:
+    """Raises nothing but `Cancelled`: one recording must never stop a cohort."""
+    try:
+        with blaming(job.path):
+            return Outcome(_track(job, progress))
+    except FileError as error:
+        return Outcome.refused(job, error)
+    except MemoryError:
+        return Outcome.refused(job, FileError(job.path, "needs more memory than is free; try --frames or --threads 1."))
+    except Cancelled:
+        raise
+    except Exception as error:
+        return Outcome.failed(job, type(error).__name__, traceback.format_exc())
+
+
+def report_files(name: str, recording: Recording, track: Track, summary: Mapping[str, Any]) -> dict[str, bytes]:
+    from echotrack.report.recording_page import recording_page
+
+    page, thumbnail = recording_page(name, recording, track, summary)
+    return {REPORT: page, THUMBNAIL: thumbnail}
+
+
+def _track(job: Job, progress: Progress) -> dict[str, bytes]:
+    fingerprint = job.fingerprint()
+    progress("Reading", 0.0)
+    recording = read_calibrated(job.kind, job.source, job.settings)
+    excerpt = recording.excerpt(job.settings.get("frames"))
+    anchors: Any = None
+    if job.anchors:
+        anchors = read_track(job.anchors, frame=job.anchor_frame)
+        with blaming(job.anchors):
+            usable_anchors(anchors, recording, excerpt)
+    for name, frame in job.settings.get("key_frames", {}).items():
+        if frame not in excerpt.frame_numbers:
+            raise InputError(f"It has no frame {frame}; check --{name.replace('_', '-')}.")
+
+    model = _model(job.kind, job.model, job.model_sha256)
+    options = {name: value for name, value in job.settings.items() if name not in NOT_FOR_THE_TRACKER}
+    method = importlib.import_module(f"echotrack.{job.kind}")
+    tracker = method.Tracker(recording, model=model, threads=job.threads, **options)
+    track = tracker.track(anchors, progress=progress)
+    summary = build_summary(job.kind, track, tracker.recording, model, job.settings)
+    files = result_files(track, summary, **fingerprint)
+    if job.report:
+        progress("Writing the report", 0.0)
+        files |= report_files(job.name, tracker.recording, track, summary)
+    return files
+
+
+@lru_cache(maxsize=2)
+def _model(kind: str, path: Path | None, sha256: str) -> ModelFile:
+    model = read_model(kind, path)
+    if model.sha256 != sha256:
+        raise InputError("The model differs from the one that the study began with; use one version everywhere.")
+    return model
+
+
+def _digest(paths: list[Path], more: bytes = b"") -> str:
+    """A very large file is known by its start, size and time, so that resuming a study does not read it all."""
+    digest = hashlib.sha256(more)
+    for path in paths:
+        with decoding(path), path.open("rb") as file:
+            digest.update(file.read(HASHED_BYTES))
+            if (status := path.stat()).st_size > HASHED_BYTES:
+                digest.update(f"{status.st_size} {int(status.st_mtime)}".encode())
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""What the two overlays share: smooth shapes on an RGB picture, and the files that pictures become."""
+
+import io
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from echotrack.report.colours import Colour
+
+FRACTION_BITS = 4
+UNTIMED_FPS = 15
+
+
+class Overlay(Protocol):
+    """A recording with its track drawn on it. `index` counts from the recording's first frame."""
+
+    def picture(self, index: int) -> np.ndarray: ...
+    def caption(self, index: int) -> str: ...
+
+
+def circle(picture: np.ndarray, centre: np.ndarray, radius: float, colour: Colour, thickness: int = 2) -> None:
+    """A negative `thickness` fills it."""
+    cv2.circle(picture, _fixed(centre), _fixed(radius), _levels(colour), thickness, cv2.LINE_AA, FRACTION_BITS)
+
+
+def polyline(picture: np.ndarray, points: Iterable[np.ndarray], colour: Colour, thickness: int = 2) -> None:
+    corners = np.array([_fixed(point) for point in points], np.int32)
+    cv2.polylines(picture, [corners], False, _levels(colour), thickness, cv2.LINE_AA, FRACTION_BITS)
+
+
+def label(picture: np.ndarray, corner: tuple[float, float], text: str, colour: Colour = (1, 1, 1)) -> None:
+    x, y = map(round, corner)
+    for shift, ink in ((1, (0, 0, 0)), (0, _levels(colour))):
+        cv2.putText(picture, text, (x + shift, y + shift), cv2.FONT_HERSHEY_SIMPLEX, 0.45, ink, 1, cv2.LINE_AA)
+
+
+def jpeg(picture: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(picture).save(file, "JPEG", quality=78)
+    return file.getvalue()
+
+
+def animation(overlay: Overlay, count: int, fps: float | None) -> bytes:
+    """A looping GIF of the first `count` frames."""
+    pictures = []
+    for index in range(count):
+        picture = overlay.picture(index)
+        label(picture, (8, len(picture) - 8), overlay.caption(index))
+        pictures.append(Image.fromarray(picture))
+    palette = _palette(pictures[:: count // 8 + 1])
+    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
+    file = io.BytesIO()
+    delay_ms = max(20, round(1000 / (fps or UNTIMED_FPS), -1))
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=delay_ms, loop=0, optimize=False)
+    return file.getvalue()
+
+
+def _palette(pictures: list[Image.Image]) -> Image.Image:
+    """Even greys, and the overlay's colours: left to itself, a quantiser gives thin lines none."""
+    pixels = np.concatenate([np.asarray(picture).reshape(-1, 3) for picture in pictures])
+    coloured = np.vstack([pixels[np.ptp(pixels, axis=1) > 24], np.zeros((1, 3), np.uint8)])
+    inks = Image.fromarray(coloured[None]).quantize(128, Image.Quantize.FASTOCTREE).getpalette() or []
+    palette = Image.new("P", (1, 1))
+    palette.putpalette([*np.repeat(np.linspace(0, 255, 128).astype(int), 3).tolist(), *inks])
+    return palette
+
+
+def _fixed(value: Any) -> Any:
+    return np.rint(np.clip(value, -1e5, 1e5) * 2**FRACTION_BITS).astype(int).tolist()
+
+
+def _levels(colour: Colour) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colour)

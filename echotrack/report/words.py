@@ -1,0 +1,94 @@
+"""Names and values as people read them, and the methods paragraph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from echotrack.cases import Table
+
+UNITS = {"mm_s": "mm/s", "mm": "mm", "deg": "degrees", "bpm": "bpm", "px": "px", "hz": "Hz", "s": "s", "ms": "ms"}
+CITATIONS = {
+    "fetal": "Bridge CP, Ioannou C, Noble JA. Automated annotation and quantitative description of ultrasound videos "
+    "of the fetal heart. Medical Image Analysis, 2017.",
+    "tee": "Scutaru M. Robust anatomy detection using tracking algorithms in 4D echocardiography. "
+    "Transilvania University of Braşov.",
+}
+HEADLINES = {
+    "fetal": ("heart_rate_bpm", "mean_confidence"),
+    "tee": ("mid_systole_hinge_circle_diameter_mm", "excursion_mm", "mean_confidence"),
+}
+FORESTS = "random forests on rotation-invariant image features"
+BOOSTING = "a probabilistic boosting tree on 3D Haar features"
+METHODS = {
+    "frame": f"{FORESTS}, applied to each frame on its own [1]",
+    "filter": f"{FORESTS}, linked over time by a particle filter [1]",
+    "smooth": f"{FORESTS} [1], extended to use the heart's beat and both earlier and later frames",
+    "detector": f"{BOOSTING}, applied to each volume on its own [1]",
+    "bp": f"{BOOSTING}, whose candidates were linked over time by belief propagation [1]",
+    "flow": "pyramidal 3D Lucas-Kanade optical flow [1]",
+    "composite": f"{BOOSTING}, fused with belief propagation and 3D optical flow [1]",
+    "joint": f"{BOOSTING}, belief propagation and 3D optical flow [1], extended to solve the landmarks together",
+}
+
+
+def heading(name: str) -> str:
+    """`heart_rate_bpm` as `Heart rate (bpm)`."""
+    stem, unit = next(((name[: -len(end) - 1], UNITS[end]) for end in UNITS if name.endswith(f"_{end}")), (name, ""))
+    words = stem.replace("_", " ").replace("end ", "end-").replace("mid ", "mid-")
+    words = words if name.startswith("mm_") else words[:1].upper() + words[1:]
+    return f"{words} ({unit})" if unit else words
+
+
+def shown(value: Any) -> str:
+    """A value for the eye. Tables that programs read keep every digit."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 100 else 3}g}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} {shown(item)}" for name, item in value.items())
+    return ", ".join(map(shown, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    """A result in one line."""
+    if not summary["found"]:
+        return "no heart found" if summary["kind"] == "fetal" else "no aortic root found"
+    known = [name for name in HEADLINES[summary["kind"]] if summary.get(name) is not None]
+    return ", ".join(f"{heading(name).lower()} {shown(summary[name])}" for name in known) or "found"
+
+
+def as_text(table: Table) -> str:
+    """For a terminal, where a control character in a file's name must not act."""
+    cells = [[shown(value) or "-" for value in row] for row in [table.columns, *table.rows]]
+    cells = [[printable(cell) for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+    return "\n".join([table.title, *lines])
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)
+
+
+def methods_paragraph(summary: Mapping[str, Any]) -> str:
+    """Ready to adapt for a paper."""
+    recording, model, anchors = summary["recording"], summary["model"], summary["anchor_count"]
+    what = "The fetal heart's position, view and cardiac phase" if summary["kind"] == "fetal" else "The landmarks"
+    software = f"EchoTrack {summary['software_version']}"
+    if model is None or summary["settings"].get("method") not in METHODS:
+        sentences = [f"{what} were annotated in {software}."]
+    else:
+        sentences = [
+            f"{what} were tracked with {software}, using {METHODS[summary['settings']['method']]}.",
+            f"The model was \N{LEFT DOUBLE QUOTATION MARK}{model['name']}\N{RIGHT DOUBLE QUOTATION MARK} "
+            f"(SHA-256 {model['sha256'][:12]}).",
+            f"A person set {anchors} of the track's rows, which were kept exactly." if anchors else "",
+        ]
+    if recording["spacing_mm"]:
+        spacing = " by ".join(map(shown, recording["spacing_mm"]))
+        sentences.append(f"The spacing was {spacing} mm ({recording['spacing_source']}).")
+    if recording["frame_rate_hz"]:
+        sentences.append(f"The frame rate was {shown(recording['frame_rate_hz'])} Hz ({recording['time_source']}).")
+    return " ".join(filter(None, sentences))
