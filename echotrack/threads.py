@@ -38,7 +38,8 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], thread
             yield pending.popleft().result()
 
 
-def hold_libraries_to_one_thread() -> None:
+def hold_libraries_to_one_thread(decoding_threads: int = 1) -> None:
     """For a process of our own, before it imports them: `--threads` is then the whole of its parallelism."""
-    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "OPENCV_FFMPEG_THREADS"):
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
+    os.environ.setdefault("OPENCV_FFMPEG_THREADS", str(decoding_threads))

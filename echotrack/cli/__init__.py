@@ -14,11 +14,10 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for a result, 2 for bad input or usage, 1 (with a traceback) for a fault of ours."""
     arguments = build_parser().parse_args(argv)
-    hold_libraries_to_one_thread()
+    hold_libraries_to_one_thread(decoding_threads=min(thread_count(arguments.threads), 8))
     try:
         from echotrack.cli import commands  # only now, so that --help is quick
 
-        thread_count(arguments.threads)
         return getattr(commands, arguments.command)(arguments)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)

@@ -1,7 +1,6 @@
 """DICOM: ultrasound cines, and the Cartesian volumes that Philips QLAB exports."""
 
 import struct
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +13,8 @@ from echotrack.io import calibration, dicom_calibration, formats, limits
 from echotrack.io.dicom_pixels import pixel_data, read_pixels
 from echotrack.recordings import Cine, Volumes
 
-# pydicom's warnings quote header values, which may identify a patient.
-warnings.filterwarnings("ignore", module="pydicom")
-
 PHILIPS_SLICES, PHILIPS_SLICE_SPACING = 0x30011001, 0x30011003
 KRETZ_CREATOR = 0x7FE10011
-NEVER_IMAGES = ("1.2.840.10008.1.3.10", "1.2.840.10008.5.1.4.1.1.88.", "1.2.840.10008.5.1.4.1.1.11.")
-DOCUMENTS_AND_WAVEFORMS = ("1.2.840.10008.5.1.4.1.1.104.", "1.2.840.10008.5.1.4.1.1.9.")
-
-
-def is_never_an_image(path: Path) -> bool:
-    """Whether this is a DICOMDIR, a report or the like, which scanners put among the recordings."""
-    try:
-        with limits.decoding(path):
-            kind = str(pydicom.filereader.read_file_meta_info(path).MediaStorageSOPClassUID)
-    except FileError:
-        return False
-    return kind.startswith(NEVER_IMAGES + DOCUMENTS_AND_WAVEFORMS)
 
 
 def read_cine(path: Path) -> Cine:

@@ -112,7 +112,8 @@ class _StoredFrames:
         import SimpleITK
 
         frame = Dataset()
-        frame.update({keyword: self._dataset[keyword].value for keyword in PIXEL_FORMAT})
+        for keyword in PIXEL_FORMAT:
+            frame.add(self._dataset[keyword])
         frame.PhotometricInterpretation = "RGB" if frame.SamplesPerPixel == 3 else "MONOCHROME2"
         frame.PlanarConfiguration = 0
         frame.SOPClassUID, frame.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()

@@ -1,10 +1,14 @@
 """Tells a file's format from its first bytes: scanners often give DICOM no extension."""
 
 import re
+import warnings
 from pathlib import Path
 
 from echotrack.errors import FileError
 from echotrack.io.limits import DAMAGED, decoding
+
+# pydicom's warnings quote header values, which may identify a patient.
+warnings.filterwarnings("ignore", module="pydicom")
 
 IS_3D = "holds 3D volumes, not a 2D cine; use `echotrack tee` or the TEEAnatomyTracker module."
 IS_2D = "is a 2D recording, not a volume; use `echotrack fetal` or the FetalHeartTracker module."
@@ -24,6 +28,8 @@ SIGNATURES = {
     "metaimage": rb"(ObjectType|NDims) *=",
     "kretz": rb"KRETZFILE",
 }
+# The starts of the classes of a DICOMDIR, waveforms, presentation states, structured reports and documents.
+DICOM_WITHOUT_IMAGE = ("1.2.840.10008.1.3.10", *(f"1.2.840.10008.5.1.4.1.1.{family}." for family in (9, 11, 88, 104)))
 SUFFIXES = (
     *(".dcm", ".dicom", ".png", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp", ".bmp"),
     *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg"),
@@ -64,8 +70,16 @@ def is_recording(path: Path) -> bool:
     except FileError:
         found = None
     if found == "dicom":
-        from echotrack.io.dicom import is_never_an_image
-
-        return not is_never_an_image(path)
+        return not _is_dicom_without_image(path)
     # Scanners' names have no extension or a numeric one, so there an empty file is a failed copy.
     return found is not None or name.endswith(SUFFIXES) or (name[-1].isdigit() and path.stat().st_size == 0)
+
+
+def _is_dicom_without_image(path: Path) -> bool:
+    from pydicom.filereader import read_file_meta_info
+
+    try:
+        with decoding(path):
+            return str(read_file_meta_info(path).MediaStorageSOPClassUID).startswith(DICOM_WITHOUT_IMAGE)
+    except FileError:
+        return False

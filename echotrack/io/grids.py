@@ -15,6 +15,14 @@ from echotrack.io.pixels import cine_pixels, volume_pixels
 from echotrack.recordings import Cine, Frames, Volumes
 
 TIME, CHANNEL, SPACE = "time", "channel", "space"
+MAX_HEADER_BYTES = 16 * 2**20
+
+
+def data_file(header: Path, name: str) -> Path:
+    """The file in which a detached header says that its pixels are."""
+    if not (header.parent / name).is_file():
+        raise FileError(header, "names a data file that is missing; keep the two files together.")
+    return header.parent / name
 
 
 class Slabs:
@@ -23,13 +31,15 @@ class Slabs:
     def __init__(self, path: Path, stream: Any, dtype: np.dtype, shape: Sequence[int]) -> None:
         """`stream` stands at the first value, and is closed with this object."""
         self._path, self._stream, self._start = path, stream, stream.tell()
-        self._dtype, self._shape = dtype, tuple(shape[1:])
+        self._dtype, self._count, self._shape = dtype, shape[0], tuple(shape[1:])
 
     def __call__(self, number: int) -> np.ndarray:
         slab = np.empty(self._shape, self._dtype)
         self._stream.seek(self._start + number * slab.nbytes)
         if self._stream.readinto(slab.reshape(-1).view(np.uint8)) != slab.nbytes:
             raise FileError(self._path, limits.DAMAGED)
+        if number == self._count - 1:
+            self._stream.read(1)  # a decompressor checks its checksum only at the end
         return slab.astype(self._dtype.newbyteorder("="), copy=False)
 
     def __del__(self) -> None:

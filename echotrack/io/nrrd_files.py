@@ -12,11 +12,9 @@ import nrrd
 import numpy as np
 from nrrd.reader import _determine_datatype
 
-from echotrack.errors import FileError
 from echotrack.io import calibration, limits
-from echotrack.io.grids import CHANNEL, SPACE, TIME, Grid, Slabs
+from echotrack.io.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file
 
-MAX_HEADER_BYTES = 16 * 2**20
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
     "gzip": gzip.open,
     "gz": gzip.open,
@@ -117,9 +115,7 @@ def _open_slabs(path: Path, header: Mapping[str, Any], start: int, dtype: np.dty
     is_plain = not any(header.get(key) for key in ("line skip", "lineskip", "byte skip", "byteskip"))
     data_path = path
     if detached := header.get("data file", header.get("datafile")):
-        data_path, start = path.parent / detached, 0
-        if not data_path.is_file():
-            raise FileError(path, "names a data file that is missing; keep the two files together.")
+        data_path, start = data_file(path, detached), 0
     if not is_plain or encoding not in ("raw", *DECOMPRESSORS):
         limits.check_memory(path, shape, 3 * dtype.itemsize)
         return nrrd.read(str(path), index_order="C")[0].__getitem__

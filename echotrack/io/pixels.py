@@ -63,11 +63,14 @@ def luminance(colour: np.ndarray) -> np.ndarray:
     return np.array(Image.fromarray(rows).convert("L")).reshape(colour.shape[:-1])
 
 
+def colour_sample_numbers(count: int, times_s: np.ndarray | None) -> list[int]:
+    span = COLOUR_SPAN_FRAMES if times_s is None else np.searchsorted(times_s, times_s[0] + COLOUR_SPAN_S)
+    return np.unique(np.linspace(0, min(span, count - 1), COLOUR_SAMPLES).astype(int)).tolist()
+
+
 def sample_colour(read_rgb: Callable[[int], np.ndarray], count: int, times_s: np.ndarray | None) -> np.ndarray | None:
     """A few RGB frames from the start of a clip, or None if they are all grey."""
-    span = COLOUR_SPAN_FRAMES if times_s is None else np.searchsorted(times_s, times_s[0] + COLOUR_SPAN_S)
-    numbers = np.unique(np.linspace(0, min(span, count - 1), COLOUR_SAMPLES).astype(int))
-    samples = np.stack([read_rgb(int(number)) for number in numbers])
+    samples = np.stack([read_rgb(number) for number in colour_sample_numbers(count, times_s)])
     sparse = samples[:, ::3, ::3].astype(np.int16)
     chroma = max(np.abs(sparse[..., channel] - sparse[..., 1]).max() for channel in (0, 2))
     return samples if chroma > CHROMA_NOISE else None

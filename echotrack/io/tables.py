@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import json
 import math
 import re
 import unicodedata
@@ -10,8 +11,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import charset_normalizer
 
 from echotrack.errors import FileError
 from echotrack.io.limits import MAX_TABLE_BYTES, decoding
@@ -31,10 +30,8 @@ def read_text(path: Path) -> str:
         content = file.read(MAX_TABLE_BYTES + 1)
     if len(content) > MAX_TABLE_BYTES:
         raise FileError(path, f"is over the limit of {MAX_TABLE_BYTES // 2**20} MiB for a table; check that it is one.")
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise FileError(path, "is not text; save it as CSV UTF-8.")
-    return unicodedata.normalize("NFC", str(text)).lstrip("\ufeff")
+    # Bytes in another encoding matter only in a cell that is used, and `Row.text` refuses those.
+    return unicodedata.normalize("NFC", content.decode(json.detect_encoding(content), errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,8 @@ class Row:
 
     def text(self, column: str) -> str:
         cell = self.cells.get(column, "")
+        if "\N{REPLACEMENT CHARACTER}" in cell:
+            raise self.error(f"{column} {cell[:40]!r} is in an unknown encoding; save the file as CSV UTF-8.")
         return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
     def number(self, column: str) -> float:

@@ -1,4 +1,8 @@
-"""Video files, through OpenCV's FFmpeg."""
+"""Video files, through OpenCV's FFmpeg.
+
+A header's frame count and rate are only estimates, and a clip that was trimmed without re-encoding holds packets that
+are never shown. So the packets give the times, and the decoder has the last word on how many frames there are.
+"""
 
 import os
 from pathlib import Path
@@ -10,13 +14,15 @@ import numpy as np
 from echotrack.errors import FileError
 from echotrack.io import calibration, limits
 from echotrack.io.lazy import LazyFrames
-from echotrack.io.pixels import sample_colour
+from echotrack.io.pixels import colour_sample_numbers, sample_colour
 from echotrack.recordings import Cine
 
 # FFmpeg would print its own complaints beside our one sentence.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
+SHORT_CLIP_PIXELS = 128 * 2**20  # a clip this short is decoded at once, in one pass
 FRAMES_WORTH_A_SEEK = 100
+REORDERED_FRAMES = 4  # a cut can cost this many at a clip's end
 UNDECODABLE = "is damaged, cut short or in a codec that cannot be decoded; export it again as MP4 (H.264) or AVI."
 
 
@@ -28,20 +34,25 @@ def read_cine(path: Path) -> Cine:
         raise FileError(path, UNDECODABLE)
     limits.check_shape(path, max(promised, 1), sides)
     width, height = packets.get(cv2.CAP_PROP_SAR_NUM), packets.get(cv2.CAP_PROP_SAR_DEN)
-    stamps_s = _time_stamps(packets)
+    stamps_s: list[float] = []
+    while len(stamps_s) <= limits.MAX_FRAMES and packets.grab():
+        stamps_s.append(packets.get(cv2.CAP_PROP_POS_MSEC) / 1000)
     limits.check_shape(path, len(stamps_s), sides)
-    # Some containers only estimate their length, and some count frames that were dropped.
-    if promised - max(len(stamps_s), stamps_s[-1] * fps + 1) > max(2, 0.05 * promised):
+    # Some containers count frames that were dropped.
+    if promised - max(len(stamps_s), max(stamps_s) * fps + 1) > max(2, 0.05 * promised):
         raise FileError(path, limits.DAMAGED)
 
-    even_s = np.arange(len(stamps_s)) / (fps if fps > 0 else np.nan)
-    is_even = np.abs(stamps_s - stamps_s[0] - even_s).max() < 0.002 or not stamps_s.any()
-    timing = calibration.timing(even_s if is_even else stamps_s, "the video's frame times")
-    decoder = _Decoder(path, may_seek=bool(is_even))
-    samples = sample_colour(decoder.rgb, len(stamps_s), timing["times_s"])
+    times_s, is_even = _frame_times(stamps_s, fps)
+    decoder = _Decoder(path, may_seek=is_even)
+    is_short = len(times_s) * sides[0] * sides[1] <= SHORT_CLIP_PIXELS
+    if is_short or not (is_even and decoder.has(len(times_s) - 1)):
+        shown_s = decoder.survey(len(times_s), colour_sample_numbers(len(times_s), times_s), keep=is_short)
+        if len(shown_s) != len(times_s):
+            times_s, _ = _frame_times(shown_s, fps)
+    timing = calibration.timing(times_s, "the video's frame times")
     return Cine(
-        frames=LazyFrames(path, decoder.grey, len(stamps_s)),
-        colour_samples=samples,
+        colour_samples=sample_colour(decoder.rgb, len(times_s), times_s),
+        frames=LazyFrames(path, decoder.grey, len(times_s), keep=not is_short),
         stated_aspect=height / width if min(width, height) > 0 else 1.0,
         **timing,
         **calibration.no_pixel_spacing(),
@@ -57,13 +68,14 @@ def _open(path: Path, *settings: int) -> Any:
     return capture
 
 
-def _time_stamps(packets: Any) -> np.ndarray:
-    """When each frame is shown, found without decoding it. The header's count and rate are only estimates."""
-    stamps_ms: list[float] = []
-    while len(stamps_ms) <= limits.MAX_FRAMES and packets.grab():
-        stamps_ms.append(packets.get(cv2.CAP_PROP_POS_MSEC))
-    stamps_s = np.sort(stamps_ms) / 1000
-    return stamps_s[stamps_s >= 0]  # a clip trimmed without re-encoding keeps hidden frames before its start
+def _frame_times(stamps_s: list[float], fps: float) -> tuple[np.ndarray, bool]:
+    """The times, and whether the stamps are exactly those of an even rate."""
+    times_s = np.sort(stamps_s) - min(stamps_s)
+    even_s = np.arange(len(times_s)) / (fps if fps > 0 else np.nan)
+    drift_s = np.abs(times_s - even_s).max()
+    # MPEG-1 and 2 stamp only some of their frames.
+    is_unstamped = not times_s.any() or ((np.diff(times_s) == 0).any() and drift_s * fps < REORDERED_FRAMES)
+    return even_s if drift_s < 0.002 or is_unstamped else times_s, bool(drift_s < 0.002)
 
 
 class _Decoder:
@@ -71,24 +83,47 @@ class _Decoder:
         """OpenCV seeks by time, which finds the right frame only at an even rate."""
         self._path, self._may_seek = path, may_seek
         self._capture, self._next = _open(path), 0
+        self._greys: list[np.ndarray] = []
+        self._colours: dict[int, np.ndarray] = {}
+
+    def has(self, number: int) -> bool:
+        return self._bgr(number) is not None
 
     def grey(self, number: int) -> np.ndarray:
-        return cv2.cvtColor(self._bgr(number), cv2.COLOR_BGR2GRAY)
+        return self._greys[number].copy() if self._greys else cv2.cvtColor(self._bgr(number), cv2.COLOR_BGR2GRAY)
 
     def rgb(self, number: int) -> np.ndarray:
-        return cv2.cvtColor(self._bgr(number), cv2.COLOR_BGR2RGB)
+        bgr = self._colours.pop(number) if number in self._colours else self._bgr(number)
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
 
-    def _bgr(self, number: int) -> np.ndarray:
-        if not 0 <= number - self._next < FRAMES_WORTH_A_SEEK:
-            if self._may_seek and number >= FRAMES_WORTH_A_SEEK:
-                self._capture.set(cv2.CAP_PROP_POS_FRAMES, number)
-                self._next = number
-            elif number < self._next:
-                self._capture, self._next = _open(self._path), 0
+    def survey(self, packet_count: int, colour_numbers: list[int], *, keep: bool) -> list[float]:
+        """Decode the whole clip, and give the stamps of the frames that it shows."""
+        capture = _open(self._path) if self._next else self._capture
+        stamps_s: list[float] = []
+        is_trimmed = False
+        while len(stamps_s) < packet_count and capture.grab():
+            if not stamps_s:
+                is_trimmed = capture.get(cv2.CAP_PROP_FRAME_TYPE) in (ord("P"), ord("B"))
+            if keep:
+                bgr = capture.retrieve()[1]
+                self._greys.append(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY))
+                if len(stamps_s) in colour_numbers:
+                    self._colours[len(stamps_s)] = bgr
+            stamps_s.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+        if not stamps_s or (len(stamps_s) < packet_count - REORDERED_FRAMES and not is_trimmed):
+            raise FileError(self._path, UNDECODABLE)
+        self._capture = None
+        return stamps_s
+
+    def _bgr(self, number: int) -> Any:
+        """None if the frame cannot be decoded."""
+        is_seeking = self._may_seek and number >= FRAMES_WORTH_A_SEEK
+        if self._capture is None or (number < self._next and not is_seeking):
+            self._capture, self._next = _open(self._path), 0
+        if is_seeking and not 0 <= number - self._next < FRAMES_WORTH_A_SEEK:
+            self._capture.set(cv2.CAP_PROP_POS_FRAMES, number)
+            self._next = number
         for _ in range(number - self._next):
             self._capture.grab()
         self._next = number + 1
-        decoded, frame = self._capture.read()
-        if not decoded:
-            raise FileError(self._path, UNDECODABLE)
-        return frame
+        return self._capture.read()[1]

@@ -185,8 +185,8 @@ def _write_index(study: Study) -> None:
                 remark=case.reason or case.problem,
                 is_doubtful=case.doubtful,
                 summary=case.summary,
-                link=shown and (shown / REPORT).relative_to(study.folder).as_posix(),
-                thumbnail=shown and (shown / THUMBNAIL).read_bytes(),
+                link=(shown / REPORT).relative_to(study.folder).as_posix() if shown else None,
+                thumbnail=(shown / THUMBNAIL).read_bytes() if shown else None,
             )
         )
     write_files(study.folder, {INDEX: index_page(study.kind, entries)})

@@ -13,7 +13,7 @@ from echotrack.errors import FileError, InputError, blaming
 from echotrack.io import formats
 from echotrack.io.datasets import check_subject
 from echotrack.io.readers import natural_order
-from echotrack.io.tables import read_rows
+from echotrack.io.tables import Row, read_rows
 from echotrack.jobs.results import RECORD
 
 ANCHORS_SUFFIX = ".anchors.csv"
@@ -85,8 +85,8 @@ def name_digest(name: str) -> str:
 
 
 def read_subjects(path: Path, inputs: Sequence[Input]) -> list[str]:
-    """Each input's pseudonym. A row names a file or a folder by its path, or by as much of its end as tells it apart."""
-    rows = {}
+    """Each input's pseudonym. A row names a file or folder by its path, or by enough of its end to tell it apart."""
+    rows: dict[tuple[str, ...], Row] = {}
     for row in read_rows(path, ["file", "subject"]):
         parts = _parts(row.text("file"))
         if not parts or not row.text("subject"):

@@ -85,6 +85,7 @@ class _Lane:
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.environ["OPENCV_FFMPEG_THREADS"] = "1"
     hold_libraries_to_one_thread()
     try:
         while True:

@@ -61,8 +61,7 @@ def headline(summary: Mapping[str, Any]) -> str:
 
 def as_text(table: Table) -> str:
     """For a terminal, where a control character in a file's name must not act."""
-    cells = [[shown(value) or "-" for value in row] for row in [table.columns, *table.rows]]
-    cells = [[printable(cell) for cell in row] for row in cells]
+    cells = [table.columns, *([printable(shown(value)) or "-" for value in row] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
     return "\n".join([table.title, *lines])
