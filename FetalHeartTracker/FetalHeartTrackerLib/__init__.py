@@ -1,0 +1,1 @@
+"""The parts of the Fetal Heart Tracker module that load only when it is opened."""

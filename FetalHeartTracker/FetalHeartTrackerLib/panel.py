@@ -1,0 +1,116 @@
+"""The fetal module's own controls: the view keys, the beat marks and the M-mode."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import qt
+
+from echotrack.panel.controls import connect, set_choices, silently
+from echotrack.panel.input_section import NO_RECORDING
+from echotrack.panel.panel import Panel
+from echotrack.panel.review_section import NO_TRACK
+from echotrack.panel.strip import BACKGROUND, Mark, Strip
+from echotrack.report.colours import view_colour
+from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE
+
+from .logic import FetalLogic
+
+ICONS = Path(__file__).parent.parent / "Resources" / "Icons"
+DIASTOLE, SYSTOLE = (1.0, 0.45, 0.4), (0.45, 0.75, 1.0)
+M_MODE_FRAMES = 120  # more would squeeze the beats together
+
+
+class FetalPanel(Panel[FetalLogic]):
+    methods: ClassVar = {
+        "smooth": "Whole clip (best)",
+        "filter": "Particle filter, as in the paper",
+        "frame": "Each frame alone",
+    }
+
+    def build(self) -> None:
+        own, logic = self.own, self.logic
+        self.viewButtons = {
+            "4C": own.fourChamberButton,
+            "LVOT": own.outflowButton,
+            "3V": own.threeVesselButton,
+            OTHER_VIEW: own.otherViewButton,
+        }
+        for key, (view, button) in enumerate(self.viewButtons.items(), start=1):
+            button.setIcon(qt.QIcon(str(ICONS / f"FetalView-{view}.svg")))
+            own.on_click(button, partial(logic.mark, view=view), str(key))
+        own.on_click(own.placeButton, lambda: logic.place(wait=False), "P")
+        own.on_click(own.hiddenButton, partial(self._toggleVisibility, HIDDEN), "H")
+        own.on_click(own.obscuredButton, partial(self._toggleVisibility, OBSCURED), "O")
+        own.on_click(own.mirrorButton, lambda: logic.mark(mirrored=logic.reading.row.mirrored[0] != 1), "M")
+        own.on_click(own.endDiastoleButton, lambda: logic.mark(phase_rad=0), "D")
+        own.on_click(own.endSystoleButton, lambda: logic.mark(phase_rad=np.pi), "S")
+        connect(own.bestFrameBox.currentIndexChanged, self._goToBest)
+        connect(own.radiusBox.valueChanged, lambda: logic.calibrate(radius=own.radiusBox.value or None))
+        self.bind(particles=own.particlesBox)
+        self.mMode = Strip(own.mModeHolder, logic.go)
+        self._mModeOf: object = None
+
+    def refresh(self) -> None:
+        own, reading = self.own, self.logic.current
+        marks = own.hiddenButton, own.obscuredButton, own.mirrorButton, own.endDiastoleButton, own.endSystoleButton
+        for control in (*self.viewButtons.values(), *marks, own.radiusBox):
+            own.require(control, (reading, NO_RECORDING))
+        isPlacing = any(task.section == "review" for task in self.logic.tasks.queue)
+        own.require(own.placeButton, (reading, NO_RECORDING), (not isPlacing, "Click in the image."))
+        self._bestViews = list(reading.summary.get("best_frames", {})) if reading else []
+        set_choices(own.bestFrameBox, ["Best frame of…", *self._bestViews], 0)
+        own.require(own.bestFrameBox, (reading, NO_RECORDING), (self._bestViews, NO_TRACK))
+        with silently(own.radiusBox):
+            own.radiusBox.setValue(reading.state.options.get("radius", 0) if reading else 0)
+        self._hasMMode = reading is not None and reading.summary.get("found", False) and len(reading.measured) > 1
+        own.mModeHolder.setVisible(self._hasMMode)
+
+    def follow(self) -> None:
+        own, reading = self.own, self.logic.current
+        row = reading and reading.row
+        for view, button in self.viewButtons.items():
+            button.setChecked(bool(row and row.view[0] == view))
+        own.hiddenButton.setChecked(bool(row and row.visible[0] == HIDDEN))
+        own.obscuredButton.setChecked(bool(row and row.visible[0] == OBSCURED))
+        if reading is not None and self._hasMMode:
+            self._showMMode(reading)
+
+    def band(self, reading: Any) -> tuple[np.ndarray, Sequence[Mark]]:
+        colours = np.tile(BACKGROUND, (reading.frame_count, 1))
+        seen = reading.track.rows(reading.track.visible != HIDDEN)
+        for view in set(seen.view):
+            colours[seen.frame[seen.view == view]] = view_colour(view)
+        colours[seen.frame[seen.visible == OBSCURED]] *= 0.55
+        return colours, []
+
+    def _showMMode(self, reading: Any) -> None:
+        """A long clip is shown a page at a time."""
+        frames = range(reading.measured.frame[0], reading.measured.frame[-1] + 1)
+        start = int(
+            np.clip(
+                (reading.frame - frames.start) // M_MODE_FRAMES * M_MODE_FRAMES, 0, max(len(frames) - M_MODE_FRAMES, 0)
+            )
+        )
+        page = frames[start : start + M_MODE_FRAMES]
+        if self._mModeOf != (reading.state, page):
+            self._mModeOf = reading.state, page
+            summary = reading.summary
+            marks = [(frame, "D", DIASTOLE) for frame in summary["end_diastole_frames"] if frame in page]
+            marks += [(frame, "S", SYSTOLE) for frame in summary["end_systole_frames"] if frame in page]
+            grey = self.logic.mMode(page)
+            # A dark margin at the top holds the marks.
+            grey = np.vstack([np.zeros((len(grey) // 5, len(page)), np.uint8), grey])
+            self.mMode.show_picture(np.dstack([grey] * 3), page, marks)
+        self.mMode.show_frame(reading.frame)
+
+    def _toggleVisibility(self, state: int) -> None:
+        self.logic.mark(visible=VISIBLE if self.logic.reading.row.visible[0] == state else state)
+
+    def _goToBest(self) -> None:
+        view = self._bestViews[self.own.bestFrameBox.currentIndex - 1]
+        with silently(self.own.bestFrameBox):
+            self.own.bestFrameBox.setCurrentIndex(0)
+        self.logic.best(view)

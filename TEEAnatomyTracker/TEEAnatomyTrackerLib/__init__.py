@@ -1,0 +1,1 @@
+"""The parts of the TEE Anatomy Tracker module that load only when it is opened."""

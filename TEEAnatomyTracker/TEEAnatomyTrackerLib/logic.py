@@ -1,0 +1,95 @@
+"""What only the TEE module can do. docs/console.md describes each call."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from echotrack.errors import InputError
+from echotrack.jobs.worker_client import Steps
+from echotrack.measure.tee import KEY_FRAMES
+from echotrack.panel.logic import TrackerLogic
+from echotrack.panel.session import STATE
+from echotrack.report.colours import landmark_colour
+from echotrack.scene import placing, root_views, views
+from echotrack.scene.tee import TeeReading, landmark_rows
+from echotrack.tracks import HINGES
+
+WHERE = {
+    "left": "Click the left coronary hinge: the lowest point of the cusp beside the left atrial appendage",
+    "right": "Click the right coronary hinge: the lowest point of the cusp farthest from the probe",
+    "noncoronary": "Click the non-coronary hinge: the lowest point of the cusp against the atrial septum",
+}
+
+
+class TeeLogic(TrackerLogic[TeeReading]):
+    reading_type = TeeReading
+    tracker_options = (*TrackerLogic.tracker_options, "candidates", "fusion_weight")
+    defaults: ClassVar = {**TrackerLogic.defaults, "landmarks": list(HINGES)}
+
+    def place(self, landmark: str | None = None, *, wait: bool = True) -> None:
+        """Ask for a click on each of the `landmarks` setting in turn, or on just one landmark."""
+        self.tasks.run("review", self._placing(self.reading, landmark), wait=wait, subject=self.reading)
+
+    def move(self, landmark: str, ras: Sequence[float], frame: int | None = None) -> None:
+        """Anchor a landmark at a point in the volume's own frame, by default on the current frame."""
+        self.anchor(landmark_rows(self.reading.frame if frame is None else frame, landmark, ras))
+
+    def swap(self, first: str, second: str) -> None:
+        """Exchange two landmarks' names on every frame."""
+        self.reading.swap(first, second)
+        self.bring_up_to_date()
+
+    def mark(self, **frames: int | None) -> None:
+        """Overrule `end_diastole`, `mid_systole` or `end_systole` with a frame. None restores the proposal."""
+        reading = self.reading
+        for name, frame in frames.items():
+            if name not in KEY_FRAMES or (frame is not None and frame not in reading.measured.frame):
+                raise InputError(f"Mark one of {', '.join(KEY_FRAMES)}, on a frame that has been tracked.")
+        chosen = {
+            name: int(frame) for name, frame in {**reading.state.key_frames, **frames}.items() if frame is not None
+        }
+        reading.edit(key_frames=chosen, stale=reading.state.stale)
+
+    def align(self, aligned: bool = True) -> None:
+        """Turn the slice views to the annular plane and keep them on it during playback; or turn them back."""
+        reading = self.reading
+        if aligned and reading.plane(reading.frame) is None:
+            raise InputError("The annular plane needs three hinges on this frame; track or place them first.")
+        reading.aligned = aligned
+        if aligned:
+            root_views.zoom_slices()
+            reading.follow_frame()
+        else:
+            views.reset_slices()
+        self.tell(STATE)
+
+    def render(self, shown: bool = True, *, threshold: float | None = None) -> None:
+        """Show or hide the volume rendering. `threshold`, from 0 to 1, clears away fainter echoes."""
+        root_views.rendering_of(self.reading.volume).SetVisibility(shown)
+        if threshold is not None:
+            root_views.set_threshold(self.reading.volume, threshold)
+        self.tell(STATE)
+
+    def trajectories(self, shown: bool = True) -> None:
+        self.reading.show_trajectories(shown)
+
+    def show(self) -> None:
+        root_views.rendering_of(self.reading.volume)
+        super().show()
+        self.reading.frame_root()
+        if self.reading.aligned:
+            root_views.zoom_slices()
+            self.reading.follow_frame()
+
+    def tracked(self, reading: TeeReading, before: Any) -> None:
+        # After a correction the views stay where the user put them.
+        if reading is self.current and not before.get("found"):
+            reading.frame_root()
+
+    def _placing(self, reading: TeeReading, only: str | None) -> Steps[None]:
+        names = [only] if only else self.settings["landmarks"]
+        prompts = {name: (WHERE.get(name, f"Click {name}"), landmark_colour(name)) for name in names}
+        clicks = yield from placing.clicks(reading, prompts)
+        if clicks:
+            frames, points = zip(*clicks.values(), strict=True)
+            reading.place(landmark_rows(frames, list(clicks), points), [*names, *(reading.track.names if only else [])])
+            self.bring_up_to_date(reading)

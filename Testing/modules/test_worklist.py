@@ -1,0 +1,85 @@
+import csv
+
+import pytest
+from host.recordings import phantom_file
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def begin(user, folder, observer):
+    user.click("studyButton", choosing=folder)
+    user.type("observerEdit", observer)
+
+
+def test_three_cases_are_reviewed_across_a_closed_scene_and_the_cohort_table_follows(tee, tmp_path):
+    for seed in (1, 2, 3):
+        phantom_file(tmp_path, "tee", seed)
+    tee.type("threadsBox", "1")
+    begin(tee, tmp_path, "AB")
+    tee.click("trackAllButton")
+    results, worklist = tmp_path / "echotrack-tee-results", tee.logic.worklist
+    first, second, third = (case.name for case in worklist.cases)
+    automatic = {row["recording"]: row for row in rows_of(results / "cohort.csv")}
+    automatic_track = (results / first / "track.csv").read_bytes()
+
+    tee.click("nextCaseButton")
+    tee.click("alignButton")
+    left, right = tee.reading.position("left"), tee.reading.position("right")
+    tee.drag(left, left + (left - right) / 8)
+    corrected = tee.reading.position("left")
+    tee.close_scene()
+
+    begin(tee, tmp_path, "AB")
+    assert "(in progress" in tee["caseBox"].itemText(1)
+    tee.click("nextCaseButton")
+    assert tee.reading.position("left") == pytest.approx(corrected)
+    diameter = tee.reading.summary["mean_hinge_circle_diameter_mm"]
+    tee.click("acceptButton")
+    assert (worklist.name, tee["recordingBox"].count) == (second, 1)
+    assert "reason" in tee["excludeButton"].toolTip
+    tee.type("reasonEdit", "stitching artefact")
+    tee.click("excludeButton")
+    tee.click("acceptButton")
+    assert tee["tallyLabel"].text == "2 accepted, 1 excluded, 0 to review."
+
+    table = {row["recording"]: row for row in rows_of(results / "cohort.csv")}
+    assert [table[name]["review_status"] for name in (first, second, third)] == ["accepted", "excluded", "accepted"]
+    assert (table[first]["anchor_count"], table[first]["observer"]) == ("1", "AB")
+    assert float(table[first]["mean_hinge_circle_diameter_mm"]) == diameter
+    assert diameter != float(automatic[first]["mean_hinge_circle_diameter_mm"])
+    assert table[second]["exclusion_reason"] == "stitching artefact"
+    assert (results / first / "track.csv").read_bytes() == automatic_track
+
+    tee.click("trainAcceptedButton")
+    assert "from 2 subjects" in tee["trainingLabel"].text
+    tee.click("useModelButton")
+
+
+def test_a_blind_reading_sees_no_earlier_track_and_pairs_with_it(fetal, tmp_path):
+    name = phantom_file(tmp_path, "fetal").name
+    (tmp_path / "broken.dcm").write_bytes(b"\0" * 128 + b"DICM")
+    fetal.type("threadsBox", "1")
+    begin(fetal, tmp_path, "AB")
+    fetal.click("trackAllButton")
+    fetal.click("nextCaseButton")
+    assert (fetal.logic.worklist.name, fetal["acceptButton"].isEnabled()) == ("broken.dcm", False)
+    fetal.type("reasonEdit", "unreadable")
+    fetal.click("excludeButton")
+    fetal.press("2")
+    fetal.click("acceptButton")
+    fetal.click("pagesButton")
+    assert fetal.shell.opened.pop() == str(tmp_path / "echotrack-fetal-results/index.html")
+
+    fetal.type("observerEdit", "CD")
+    fetal.click("blindBox")
+    assert fetal["caseBox"].itemText(2) == f"{name} (unreviewed)"
+    fetal.choose("caseBox", name)
+    assert (len(fetal.reading.track), fetal.reading.layers) == (0, {})
+    fetal.click("trackButton")
+    fetal.click("acceptButton")
+    fetal.click("pairsButton", choosing=tmp_path / "pairs.csv")
+    assert any({"AB", "CD"} <= set(row.values()) for row in rows_of(tmp_path / "pairs.csv"))
+    fetal.click("blindBox")

@@ -1,0 +1,58 @@
+"""What passes between Slicer and its worker: a folder per call, inside a folder that only this user can read.
+
+Slicer writes the request, then sends the call's name on the worker's input. The worker appends progress and ends with
+the reply. Nobody waits on a pipe and Slicer needs no thread, which its event loop would starve.
+"""
+
+import json
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# A stage's name and the fraction of it that is done, or None where that cannot be told.
+Status = tuple[str, float | None]
+
+
+@dataclass(frozen=True)
+class Call:
+    folder: Path
+
+    def put(self, name: str, value: Any) -> None:
+        partial = self.folder / f"{name}.partial"
+        partial.write_bytes(pickle.dumps(value))
+        partial.replace(self.folder / name)
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).exists()
+
+    def get(self, name: str) -> Any:
+        return pickle.loads((self.folder / name).read_bytes())
+
+    def report(self, status: Status) -> None:
+        with (self.folder / "progress").open("a") as file:
+            print(json.dumps(status), file=file)
+
+    def status(self) -> Status | None:
+        """The last whole line of progress."""
+        if not self.has("progress"):
+            return None
+        with (self.folder / "progress").open("rb") as file:
+            file.seek(max(0, file.seek(0, 2) - 2048))
+            lines = file.read().split(b"\n")[:-1]
+        return tuple(json.loads(lines[-1])) if lines else None
+
+    def writing_frames(self, frames: Iterable[np.ndarray]) -> Iterator[int]:
+        """Write the frames, yielding the count so far after each."""
+        with (self.folder / "frames").open("wb") as file:
+            for count, frame in enumerate(frames, start=1):
+                np.save(file, frame)
+                yield count
+
+    def frames(self) -> Iterator[np.ndarray]:
+        with (self.folder / "frames").open("rb") as file:
+            while file.peek(1):
+                yield np.load(file)

@@ -1,0 +1,146 @@
+"""The jobs that Slicer's modules ask of the worker. Each is a method, called by name."""
+
+import importlib
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from echotrack.cases import Table
+from echotrack.io.models import read_model
+from echotrack.jobs import worker_packages
+from echotrack.jobs.summary import build_summary
+from echotrack.jobs.worker_exchange import Call
+from echotrack.progress import Progress, reporting, silent
+from echotrack.recordings import Cine, Recording
+from echotrack.tracks import Track
+
+# Each held recording costs its own size again in memory, and its tracker's evidence.
+RECORDINGS_HELD = 3
+SAMPLE_SEED = 1
+
+
+@dataclass
+class Held:
+    recording: Recording
+    tracker: Any = None
+    tracker_key: object = None
+
+
+class Jobs:
+    """Libraries that Slicer may lack are imported only when a job needs them, so that `install` can always run."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.call: Call
+        self.progress: Progress = silent
+        self._held: dict[Hashable, Held] = {}
+        with suppress(Exception):  # warm up now; the job that needs it reports any failure
+            self._method()
+
+    def missing(self, requirements: Path) -> list[str]:
+        return worker_packages.missing(requirements)
+
+    def install(self, requirements: Path, folder: Path) -> None:
+        worker_packages.install(requirements, folder, self.progress)
+
+    def read(self, source: Path | list[Path]) -> tuple[Recording, int]:
+        from echotrack.io.readers import read_recording
+
+        self.progress("Reading the file", 0.0)
+        return self._hand_over(read_recording(self.kind, source))
+
+    def sample(self, seed: int = SAMPLE_SEED, **options: Any) -> tuple[Recording, int]:
+        self.progress("Simulating a scan", 0.0)
+        return self._hand_over(self._method().phantom(seed, **options)[0])
+
+    def holds(self, key: Hashable) -> bool:
+        return key in self._held
+
+    def hold(self, key: Hashable, recording: Recording, frame_count: int) -> None:
+        """Keep the frames that came with this call, of any pixel type, as `recording`'s."""
+        from echotrack.io.pixels import cine_pixels, volume_pixels
+
+        while len(self._held) >= RECORDINGS_HELD:
+            del self._held[next(iter(self._held))]
+        frames = self.call.frames()
+        first = next(frames)
+        stored = np.empty((frame_count, *first.shape), first.dtype)
+        stored[0] = first
+        for number, frame in enumerate(frames, start=1):
+            stored[number] = frame
+        name = Path("This sequence")
+        if not isinstance(recording, Cine):
+            recording = replace(recording, frames=volume_pixels(name, stored))
+        elif stored.dtype == np.uint8 and stored.ndim == 3:
+            recording = replace(recording, frames=stored)
+        else:
+            recording = replace(recording, **cine_pixels(name, stored, recording.times_s))
+        self._held[key] = Held(recording)
+
+    def track(self, key: Hashable, anchors: Track, model: Path | None, options: Mapping[str, Any]) -> tuple[Track, Any]:
+        """The track and its summary. The tracker is kept, so that the next call reuses its evidence."""
+        held = self._held[key] = self._held.pop(key)
+        model_file = read_model(self.kind, model)
+        tracker_key = model_file.sha256, dict(options)
+        if held.tracker_key != tracker_key:
+            self.progress("Preparing (the first run after installing takes a minute)", 0.0)
+            held.tracker = self._method().Tracker(held.recording, model=model_file, **options)
+            held.tracker_key = tracker_key
+        track = held.tracker.track(anchors, progress=self.progress)
+        settings = {"method": self._method().METHODS[0], **options}
+        settings.pop("threads", None)
+        return track, build_summary(self.kind, track, held.tracker.recording, model_file, settings)
+
+    def add_case(self, key: Hashable, dataset: Path, subject: str, track: Track) -> Path:
+        from echotrack.io.datasets import add_case
+
+        self.progress("Adding the case", 0.0)
+        recording = self._held[key].recording
+        scan_area = self._method().scan_area(recording) if isinstance(recording, Cine) else None
+        return add_case(dataset, subject, recording, track, scan_area=scan_area)
+
+    def train(self, folder: Path, **options: Any) -> tuple[Path, int]:
+        """The new model's path, beside any earlier ones, and the number of subjects that it learnt from."""
+        cases = self._cases(folder)
+        model = self._method().train(cases, progress=self.progress, **options)
+        path = next(path for number in count(1) if not (path := folder / f"model-{number}.npz").exists())
+        model.save(path)
+        return path, len({case.subject for case in cases})
+
+    def cross_validate(self, folder: Path, **options: Any) -> list[Table]:
+        return list(self._method().evaluate(self._cases(folder), progress=self.progress, **options))
+
+    def track_study(self, recordings: Path, out: Path, options: Mapping[str, Any]) -> list[str]:
+        from echotrack.jobs.cohort import track_study
+
+        return track_study(
+            self.kind, [recordings], out, options, threads=options.get("threads"), progress=self.progress
+        )
+
+    def refresh_pages(self, out: Path) -> Path:
+        from echotrack.jobs.cohort import INDEX, refresh_pages
+
+        refresh_pages(out, progress=self.progress)
+        return out / INDEX
+
+    def _cases(self, folder: Path) -> list[Any]:
+        """A dataset's cases, or a study's accepted ones."""
+        from echotrack.io.datasets import read_dataset
+        from echotrack.jobs.register import REGISTER
+        from echotrack.jobs.study import Study
+
+        return Study(folder).accepted_cases() if (folder / REGISTER).exists() else read_dataset(folder, self.kind)
+
+    def _method(self) -> Any:
+        return importlib.import_module(f"echotrack.{self.kind}")
+
+    def _hand_over(self, recording: Recording) -> tuple[Recording, int]:
+        total = len(recording.frames)
+        for _ in reporting(self.call.writing_frames(recording.frames), total, "Reading frames", self.progress):
+            pass
+        return replace(recording, frames=np.empty(0)), total

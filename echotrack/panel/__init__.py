@@ -1,0 +1,1 @@
+"""The logic and the Qt panel that both Slicer modules share."""

@@ -1,0 +1,112 @@
+"""The panel's Worklist section."""
+
+from collections import Counter
+from typing import Any
+
+import qt
+
+from echotrack.jobs.review import ACCEPTED, EXCLUDED, StudyCase
+from echotrack.panel import dialogs
+from echotrack.panel.controls import Form, connect, say, set_choices
+from echotrack.panel.logic import TrackerLogic
+
+NO_FOLDER = "Choose a folder first."
+
+
+class WorklistSection:
+    def __init__(self, ui: Form, logic: TrackerLogic[Any]) -> None:
+        self.ui, self.logic, self.worklist = ui, logic, logic.worklist
+        worklist = logic.worklist
+        self._shown_observer = ""
+        connect(ui.observerEdit.editingFinished, self._observer_changed)
+        connect(ui.observerEdit.textChanged, self.refresh)
+        connect(ui.reasonEdit.textChanged, self.refresh)
+        connect(ui.caseBox.currentIndexChanged, self._case_chosen)
+        ui.on_click(ui.blindBox, self._observer_changed)
+        ui.on_click(ui.studyButton, self._choose)
+        ui.on_click(ui.trackAllButton, lambda: worklist.track(wait=False))
+        ui.on_click(ui.nextCaseButton, self._next)
+        ui.on_click(ui.acceptButton, self._accept, "Ctrl+Return")
+        ui.on_click(ui.excludeButton, self._exclude)
+        ui.on_click(ui.pairsButton, self._export_pairs)
+        ui.on_click(ui.pagesButton, self._open_pages)
+        ui.on_click(ui.trainAcceptedButton, lambda: worklist.train(wait=False))
+
+    def refresh(self) -> None:
+        ui, worklist = self.ui, self.worklist
+        if worklist.observer != self._shown_observer:
+            self._shown_observer = worklist.observer
+            ui.observerEdit.setText(worklist.observer)
+        ui.blindBox.setChecked(worklist.blind)
+        study, cases = worklist.study, worklist.cases
+        names = [case.name for case in cases]
+        counts = Counter(map(worklist.status, cases))
+        folder = worklist.recordings or (study and study.folder)
+        ui.studyLabel.setText(folder.name if folder else "No folder yet")
+        left = len(cases) - counts[ACCEPTED] - counts[EXCLUDED]
+        tally = f"{counts[ACCEPTED]} accepted, {counts[EXCLUDED]} excluded, {left} to review."
+        case = cases[names.index(worklist.name)] if worklist.name in names else None
+        remark = case and (case.problem or (not worklist.blind and case.reason))
+        say(ui.tallyLabel, "\n".join(filter(None, [cases and tally, remark])))
+        set_choices(ui.caseBox, ["No case open", *map(self._title, cases)], names.index(case.name) + 1 if case else 0)
+        is_idle = not self.logic.tasks.queue, "Wait for the work under way."
+        has_cases = (study, NO_FOLDER), (cases, "Press Track all first.")
+        can_read = *has_cases, (ui.observerEdit.text.strip(), "Type the observer's name."), is_idle
+        is_open = case, "Open a case first."
+        has_track = (
+            worklist.has_recording and self.logic.reading.summary,
+            "The open case, with a track, must be on screen.",
+        )
+        has_accepted = any(one.status == ACCEPTED for one in cases), "Accept a case first."
+        ui.require(ui.studyButton, is_idle)
+        ui.require(
+            ui.observerEdit, (not any(task.section == "worklist" for task in self.logic.tasks.queue), is_idle[1])
+        )
+        ui.require(ui.blindBox, is_idle)
+        ui.require(ui.trackAllButton, (worklist.recordings, "Choose a folder of recordings first."), is_idle)
+        ui.require(ui.caseBox, *can_read)
+        waiting = any(worklist.status(one) not in (ACCEPTED, EXCLUDED) for one in cases if one is not case)
+        ui.require(ui.nextCaseButton, *can_read, (waiting, "No other case is left to review."))
+        ui.require(ui.acceptButton, is_open, has_track, is_idle)
+        ui.require(ui.excludeButton, is_open, (ui.reasonEdit.text.strip(), "Type the reason first."), is_idle)
+        ui.require(ui.pairsButton, *has_cases, has_accepted)
+        ui.require(ui.pagesButton, *has_cases, (not worklist.blind, "The reports would show earlier tracks."), is_idle)
+        ui.require(ui.trainAcceptedButton, *has_cases, has_accepted, is_idle)
+
+    def _title(self, case: StudyCase) -> str:
+        doubt = "" if self.worklist.blind else ", failed" if case.automatic is None else ", doubtful" * case.doubtful
+        return f"{case.name} ({self.worklist.status(case)}{doubt})"
+
+    def _observer_changed(self) -> None:
+        self.worklist.observe(self.ui.observerEdit.text, blind=self.ui.blindBox.isChecked())
+
+    def _choose(self) -> None:
+        if folder := dialogs.choose_folder("Choose a folder of recordings"):
+            self.worklist.choose(folder, wait=False)
+
+    def _case_chosen(self) -> None:
+        index = self.ui.caseBox.currentIndex
+        self._observer_changed()
+        if index > 0:
+            self.worklist.open(self.worklist.cases[index - 1].name, wait=False)
+        self.refresh()
+
+    def _next(self) -> None:
+        self._observer_changed()
+        self.ui.reasonEdit.clear()
+        self.worklist.next(wait=False)
+
+    def _accept(self) -> None:
+        self.worklist.accept()
+        self._next()
+
+    def _exclude(self) -> None:
+        self.worklist.exclude(self.ui.reasonEdit.text)
+        self._next()
+
+    def _export_pairs(self) -> None:
+        if path := dialogs.choose_new_file("Save paired measurements", "pairs.csv", "CSV tables (*.csv)"):
+            self.worklist.pairs(path)
+
+    def _open_pages(self) -> None:
+        qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.worklist.pages())))

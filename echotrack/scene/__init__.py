@@ -1,0 +1,1 @@
+"""Recordings and tracks as nodes of Slicer's scene. Nothing here uses Qt."""

@@ -1,0 +1,69 @@
+"""Turns a drag of a marker into an anchor."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from echotrack.scene.corrections import overlaid
+from echotrack.scene.layers import fill
+from echotrack.scene.nodes import Observers
+
+SMALLEST_DRAG_VOXELS = 0.4  # less is the jitter of a click
+
+
+class Drags:
+    def __init__(self, reading: Any) -> None:
+        self._reading = reading
+        self._observers = Observers()
+        self.held: tuple[str, int] | None = None  # the layer and the point in the user's hand
+
+    def watch(self) -> None:
+        """Listen to the reading's present layers, and no others."""
+        self._observers.clear()
+        for role, layer in self._reading.layers.items():
+            if layer.style.draggable:
+                proxy = layer.proxy
+                self._observers.add(proxy, proxy.PointStartInteractionEvent, partial(self._picked_up, role))
+                self._observers.add(proxy, proxy.PointModifiedEvent, self._preview)
+                self._observers.add(proxy, proxy.PointEndInteractionEvent, self._dropped)
+
+    def close(self) -> None:
+        self._observers.clear()
+
+    def _picked_up(self, role: str) -> None:
+        index = self._reading.layers[role].proxy.GetDisplayNode().GetActiveControlPoint()
+        self._reading.browser.SetPlaybackActive(False)
+        self.held = role, index
+
+    def _anchor(self) -> Any:
+        """The anchor that the held point would make, if it has moved."""
+        if self.held is None or self.held[0] not in self._reading.layers:
+            return None
+        role, index = self.held
+        layer = self._reading.layers[role]
+        item = layer.item(self._reading.frame)
+        if item is None or not 0 <= index < layer.proxy.GetNumberOfControlPoints():
+            return None
+        position = np.array(layer.proxy.GetNthControlPointPosition(index))
+        moved = np.linalg.norm(position - item.GetNthControlPointPosition(index))
+        if moved < SMALLEST_DRAG_VOXELS * min(self._reading.volume.GetSpacing()):
+            return None
+        return self._reading.dragged_to(role, index, position)
+
+    def _preview(self) -> None:
+        """The other layers follow the mouse."""
+        reading, anchor = self._reading, self._anchor()
+        if anchor is None:
+            return
+        frame = reading.frame
+        draft = overlaid(reading.track.rows(reading.track.frame == frame), anchor)
+        for role, (style, figures) in reading.drawing(draft).items():
+            if not style.draggable and role in reading.layers and frame in figures:
+                fill(reading.layers[role].proxy, figures[frame], style)
+
+    def _dropped(self) -> None:
+        anchor, self.held = self._anchor(), None
+        if anchor is not None:
+            self._reading.on_drag(anchor)
+        self._reading.browser.Modified()  # a drag that made no anchor springs back

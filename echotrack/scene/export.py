@@ -1,0 +1,83 @@
+"""A reading's files: the track, the summary, and point lists for Slicer and SlicerHeart."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from echotrack.atomic import replacing
+from echotrack.errors import InputError
+from echotrack.jobs.summary import build_summary, write_json
+from echotrack.scene.layers import POINTS
+from echotrack.scene.state import TRACKER, State
+
+OPTIONS = ("spacing", "fps", "frames", "radius")
+OWN = (*OPTIONS, "key_frames")  # settings that the reading's state holds afresh
+
+
+def summary_of(reading: Any) -> dict[str, Any]:
+    """Today's measurements, with the model and settings that gave the result."""
+    state = reading.state
+    tracked_with = {name: value for name, value in state.provenance.get("settings", {}).items() if name not in OWN}
+    settings = {**tracked_with, **state.options, "source": state.source}
+    if reading.key_frames:
+        settings["key_frames"] = reading.key_frames
+    summary = build_summary(
+        reading.kind, reading.measured if reading.summary else reading.track, reading.excerpt, None, settings
+    )
+    return summary | {"model": state.provenance.get("model")}
+
+
+def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None:
+    """The reverse: take up a stored track. With no track, take only the summary's calibration."""
+    settings = summary["settings"] if summary else {}
+    options = {name: settings[name] for name in OPTIONS if settings.get(name) is not None}
+    if summary is None or track is None:
+        options.pop("radius", None)  # it would tell a blind reader the size
+        reading.apply(replace(reading.state, options=options))
+        return
+    source = settings.get("source", TRACKER)
+    first, last = options.get("frames", (0, reading.frame_count))
+    reading.apply(
+        State(
+            anchors=track.anchors(),
+            result=None if source is None else track.rows((first <= track.frame) & (track.frame <= last)),
+            source=source,
+            provenance={"settings": settings, "model": summary["model"]},
+            options=options,
+            key_frames=settings.get("key_frames") or {},
+        )
+    )
+
+
+def export(reading: Any, folder: Path, *, overwrite: bool) -> list[Path]:
+    if not len(reading.track):
+        raise InputError("There is no track to export; press Track, or place markers by hand.")
+    here = f"frame-{reading.frame}.mrk.json"
+    names = ["track.csv", "track.mrk.json", here, *(["summary.json"] if reading.summary else [])]
+    existing = [name for name in {*names, "summary.json"} if (folder / name).exists()]
+    if existing and not overwrite:
+        raise FileExistsError(f"{folder} already holds {', '.join(sorted(existing))}.")
+    reading.track.save(folder / "track.csv")
+    points = reading.named_points()
+    _write_points(folder / "track.mrk.json", [(f"{name} {frame}", ras) for frame, name, ras in points])
+    _write_points(folder / here, [(name, ras) for frame, name, ras in points if frame == reading.frame])
+    if reading.summary:
+        write_json(folder / "summary.json", summary_of(reading))
+    else:
+        (folder / "summary.json").unlink(missing_ok=True)  # it described the track that was just replaced
+    return [folder / name for name in names]
+
+
+def _write_points(path: Path, points: list[tuple[str, Any]]) -> None:
+    markups, storage = getattr(slicer, POINTS)(), slicer.vtkMRMLMarkupsJsonStorageNode()
+    was_modifying = markups.StartModify()
+    for label, ras in points:
+        markups.AddControlPoint(*map(float, ras), label)
+    markups.EndModify(was_modifying)
+    with replacing(path) as temporary:
+        storage.SetFileName(str(temporary))
+        if not storage.WriteData(markups):
+            raise InputError(f"{path} could not be written; check the folder's permissions and free space.")

@@ -1,0 +1,78 @@
+"""The scene's recordings of one kind, the readings of them, and the module's settings, kept in step with the scene."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+
+from echotrack.scene import sequences
+from echotrack.scene.nodes import Node, Observers, in_scene
+from echotrack.scene.reading import RECORDING, Reading, remove_stored, stored_readings
+
+SETTINGS_VERSION = 1
+SELECTED = "selected"
+
+
+class Readings:
+    def __init__(self, reading_type: type[Reading[Any]], on_scene_change: Callable[[], None]) -> None:
+        """`on_scene_change` is called from within the scene's events; it should call `refresh` soon after."""
+        self._reading_type, self.kind = reading_type, reading_type.kind
+        self.open: dict[Node, Reading[Any]] = {}
+        self.recordings: list[Node] = []
+        self.settings: dict[str, Any] = {}
+        self.selected: Node = None
+        self._on_scene_change = on_scene_change
+        self._observers, self._name_observers = Observers(), Observers()
+        scene = slicer.mrmlScene
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndBatchProcessEvent):
+            self._observers.add(scene, event, on_scene_change)
+        self._observers.add(scene, scene.EndImportEvent, self._imported)
+        self._imported()
+
+    def refresh(self) -> list[Reading[Any]]:
+        """Catch up with the scene. Returns the readings that ended, because their nodes have gone."""
+        self.recordings = sequences.image_sequences(self.kind)
+        ended = [self.open.pop(images) for images, reading in list(self.open.items()) if not reading.is_intact]
+        for reading in ended:
+            reading.close()
+        for node in stored_readings(self.kind):
+            if node.GetNodeReference(RECORDING) is None:
+                remove_stored(node)
+        self._name_observers.clear()
+        for sequence in sequences.candidates():
+            self._name_observers.add(sequence, "ModifiedEvent", self._on_scene_change)
+        if self.selected not in self.recordings:
+            self.selected = self.recordings[-1] if self.recordings else None
+        return ended
+
+    def reading_of(self, images: Node) -> Reading[Any]:
+        if images not in self.open:
+            self.open[images] = self._reading_type(images)
+        return self.open[images]
+
+    def store(self) -> None:
+        """Put the settings and the selection in the scene, so that it reopens ready to go on."""
+        node = self._stored() or slicer.vtkMRMLScriptedModuleNode()
+        node.SetSingletonTag(f"EchoTrack-{self.kind}")
+        node.SetParameter("settings", json.dumps({"format_version": SETTINGS_VERSION, **self.settings}))
+        if not in_scene(node):
+            slicer.mrmlScene.AddNode(node)
+        node.SetNodeReferenceID(SELECTED, self.selected and self.selected.GetID())
+
+    def close(self) -> None:
+        self._observers.clear()
+        self._name_observers.clear()
+        for reading in self.open.values():
+            reading.close()
+
+    def _stored(self) -> Node:
+        return slicer.mrmlScene.GetSingletonNode(f"EchoTrack-{self.kind}", "vtkMRMLScriptedModuleNode")
+
+    def _imported(self) -> None:
+        node = self._stored()
+        if node is not None and node.GetParameter("settings"):
+            self.settings = json.loads(node.GetParameter("settings"))
+            self.settings.pop("format_version")
+            self.selected = node.GetNodeReference(SELECTED) or self.selected
+        self._on_scene_change()

@@ -1,0 +1,42 @@
+"""Everything about one reading of a recording that a scene stores, and that Undo steps back through."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from echotrack.anchors import AnyTrack
+from echotrack.errors import InputError
+
+FORMAT_VERSION = 1
+TRACKER, BY_HAND, IMPORTED = "tracker", "filled in from anchors", "imported"
+
+
+@dataclass(frozen=True, eq=False)
+class State(Generic[AnyTrack]):
+    anchors: AnyTrack
+    result: AnyTrack | None = None
+    source: str | None = None  # of the result
+    stale: bool = False  # the anchors or options have changed since the result was made
+    # The summary that the tracker gave with the result: it names the model and settings that were used.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)  # what the user gave: spacing, fps, frames, radius
+    key_frames: Mapping[str, int] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        tracks = {"anchors": _columns(self.anchors), "result": None if self.result is None else _columns(self.result)}
+        return json.dumps({"format_version": FORMAT_VERSION, **vars(self), **tracks})
+
+
+def state_from_json(text: str, track_type: type[AnyTrack]) -> State[AnyTrack]:
+    stored = json.loads(text)
+    if stored.pop("format_version") > FORMAT_VERSION:
+        raise InputError("This scene's track was saved by a newer EchoTrack; upgrade the extension to work on it.")
+    for name in ("anchors", "result"):
+        if stored[name] is not None:
+            stored[name] = track_type.from_columns(**stored[name])
+    return State(**stored)
+
+
+def _columns(track: AnyTrack) -> dict[str, Any]:
+    return {"findings": dict(track.findings), **{name: getattr(track, name).tolist() for name in track.columns()}}

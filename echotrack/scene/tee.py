@@ -1,0 +1,220 @@
+"""A TEE track in the scene: a labelled fiducial for each landmark, the hinge circle and the trajectories."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from echotrack.errors import InputError
+from echotrack.measure.tee import annulus, per_frame, summarise
+from echotrack.measure.tee_landmarks import in_usual_order
+from echotrack.report.colours import landmark_colour
+from echotrack.scene import root_views
+from echotrack.scene.charts import Curves, Facts, quantity
+from echotrack.scene.corrections import filled_landmarks, overlaid
+from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, apply_style, fill
+from echotrack.scene.nodes import Node, owned, referenced
+from echotrack.scene.reading import Drawing, Reading
+from echotrack.scene.sequences import remove_with_proxies
+from echotrack.tracks import LandmarkTrack
+
+CIRCLE = Style("hinge circle", CURVE, (1.0, 0.9, 0.4), glyph_scale=2.0)
+DIAMETER = "hinge_circle_diameter_mm"
+ROUND = np.linspace(0, 2 * np.pi, 49)[:, None]
+
+
+def landmark_rows(frame: Any, landmark: Any, ras_mm: Any) -> LandmarkTrack:
+    columns = dict(zip(LandmarkTrack.ANCHORS["position"], np.reshape(ras_mm, (-1, 3)).T, strict=True))
+    return LandmarkTrack.from_columns(frame, landmark=landmark, **columns).all_anchored()
+
+
+class TeeReading(Reading[LandmarkTrack]):
+    kind = "tee"
+    track_type = LandmarkTrack
+    aligned = False  # the slice views keep to the annular plane
+
+    @property
+    def placed(self) -> LandmarkTrack:
+        return self.track.rows(self.track.is_filled("position"))
+
+    @property
+    def guidance(self) -> LandmarkTrack:
+        """The other landmarks' rows tell the tracker that one anchor is a correction, not the only point wanted."""
+        return self.placed
+
+    def position(self, landmark: str) -> np.ndarray:
+        """On the current frame; NaN if it has none."""
+        rows = self.track.ras_mm[(self.track.frame == self.frame) & (self.track.landmark == landmark)]
+        return rows[0] if len(rows) else np.full(3, np.nan)
+
+    def plane(self, frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The annulus's centre, its normal towards the aorta, and a hinge; None without three hinges.
+
+        The hinge is the right coronary one, which a short-axis view shows at the bottom.
+        """
+        here = self.placed.rows(self.placed.frame == frame)
+        points = here.ras_mm[[here.names.index(name) for name in in_usual_order(here.names)]]
+        circle = _circle(points)
+        if circle is None:
+            return None
+        centre, normal = circle
+        downwards = self.summary.get("end_diastole_normal_ras") or -normal
+        return centre, -normal if normal @ downwards > 0 else normal, points[1]
+
+    def frame_root(self) -> None:
+        """Crop the rendering to the root and bring the slices to it; or show everything, if there is no root."""
+        placed = self.placed
+        plane = next(filter(None, map(self.plane, [self.frame, *np.unique(placed.frame)])), None)
+        if plane is None:
+            root_views.show_whole(self.volume)
+        else:
+            root_views.crop_to_root(self.volume, placed.ras_mm, *plane)
+            root_views.move_slices(self.volume, plane[0])
+
+    def drawing(self, track: LandmarkTrack) -> Drawing:
+        placed = track.rows(track.is_filled("position"))
+        ras, frames, anchored = placed.ras_mm, placed.frame, placed.is_anchored("position")
+        circles, marks = {}, {}
+        for frame in np.unique(frames).tolist():
+            points = ras[frames == frame]
+            if (circle := _circle(points)) is not None:
+                centre, normal = circle
+                spoke = points[0] - centre
+                circles[frame] = Figure(centre + np.cos(ROUND) * spoke + np.sin(ROUND) * np.cross(normal, spoke))
+            if anchored[frames == frame].any():
+                marks[frame] = Figure(ras[anchored & (frames == frame)])
+        drawing: Drawing = {"circle": (CIRCLE, circles), "marks": (replace(ANCHOR_MARKS, projected=True), marks)}
+        for name in placed.names:
+            style = Style(name, POINTS, landmark_colour(name), draggable=True, projected=True)
+            rows = np.flatnonzero(placed.landmark == name)
+            drawing[_role(name)] = style, {int(frames[row]): Figure(ras[[row]], (name,)) for row in rows}
+        return drawing
+
+    def follow_frame(self) -> None:
+        super().follow_frame()
+        # The slices hold still while a point is in the user's hand.
+        if self.aligned and not self.is_dragging and (plane := self.plane(self.frame)) is not None:
+            root_views.turn_slices(self.volume, *plane)
+
+    @property
+    def shows_trajectories(self) -> bool:
+        return self.node is not None and bool(self.node.GetParameter("trajectories"))
+
+    def show_trajectories(self, shown: bool) -> None:
+        if self.node is not None:
+            self.node.SetParameter("trajectories", "shown" if shown else "")
+            self.apply(self.state)
+
+    def draw(self) -> None:
+        placed = self.placed
+        names = {f"path-{_role(name)}": name for name in (placed.names if self.shows_trajectories else [])}
+        for role, path in referenced(self.node, "path-").items():
+            if role not in names:
+                remove_with_proxies(path)
+        for role, name in names.items():
+            style = Style("path", CURVE, landmark_colour(name), glyph_scale=1.5, projected=True)
+            path, is_new = owned(self.node, role, CURVE, f"{self.images.GetName()} {name} path")
+            if is_new:
+                apply_style(path, style)
+            fill(path, Figure(placed.ras_mm[placed.landmark == name]), style)
+        super().draw()
+
+    def markups(self) -> list[Node]:
+        return [*super().markups(), *(referenced(self.node, "path-").values() if self.node else [])]
+
+    def named_points(self) -> list[tuple[int, str, np.ndarray]]:
+        return list(zip(self.placed.frame.tolist(), self.placed.landmark, self.placed.ras_mm, strict=True))
+
+    def dragged_to(self, role: str, index: int, position: np.ndarray) -> LandmarkTrack:
+        return landmark_rows(self.frame, self.layers[role].style.title, position)
+
+    def recalibrated(self, track: LandmarkTrack, recording: Any) -> LandmarkTrack:
+        if np.array_equal(recording.ijk_to_ras, self.recording.ijk_to_ras):
+            return track
+        moved = recording.to_ras(self.recording.to_ijk(track.ras_mm))
+        return replace(track, **dict(zip(LandmarkTrack.ANCHORS["position"], moved.T, strict=True)))
+
+    def place(self, anchors: LandmarkTrack, names: Sequence[str]) -> None:
+        """Add anchors, and drop any landmark that is not among `names`."""
+        kept = self.state.anchors.rows(np.isin(self.state.anchors.landmark, names))
+        result = self.state.result
+        if result is not None and not set(result.names) <= set(names):
+            result = result.rows(np.isin(result.landmark, names))
+        self.edit(anchors=overlaid(kept, self.checked(anchors)), result=result)
+
+    def swap(self, first: str, second: str) -> None:
+        if first == second or not {first, second} <= set(self.track.names):
+            raise InputError(f"Choose two different landmarks from: {', '.join(self.track.names) or 'none yet'}.")
+
+        def swapped(track: LandmarkTrack) -> LandmarkTrack:
+            names = [{first: second, second: first}.get(name, name) for name in track.landmark]
+            return replace(track, landmark=np.array(names, dtype=object))
+
+        anchors = self.state.anchors
+        if not set(self.placed.names) <= set(anchors.names):
+            # Only anchors keep the tracker from giving the old names back.
+            anchors = overlaid(anchors, self.placed.rows(self.placed.frame == self.frame).all_anchored().anchors())
+        self.edit(anchors=swapped(anchors), result=None if self.state.result is None else swapped(self.state.result))
+
+    def filled_in(self) -> LandmarkTrack:
+        if len(np.unique(self.state.anchors.frame)) < min(2, self.frame_count):
+            raise InputError("Place the landmarks on at least two frames first.")
+        return filled_landmarks(self.state.anchors, self.excerpt.frame_numbers)
+
+    def summarise(self, track: LandmarkTrack) -> dict[str, Any]:
+        # Unknown stays unknown: with no spacing, positions are not millimetres.
+        if not self.recording.spacing_known:
+            return {}
+        self._columns = per_frame(track, key_frames=self.key_frames)
+        return summarise(track, key_frames=self.key_frames)
+
+    def curves(self) -> Curves:
+        titles = {"excursion_mm": "Excursion towards the ventricle", DIAMETER: "Hinge-circle diameter"}
+        return Curves(self._columns, titles, "mm")
+
+    def measurements(self) -> Facts:
+        summary = self.summary
+        if not summary["found"]:
+            return [("Aortic root", "not found")]
+        # Clinicians measure at mid-systole. Where the motion does not tell when that is, the mean stands in.
+        prefix, when = ("mean", "mean") if summary["mid_systole_frame"] is None else ("mid_systole", "mid-systole")
+        sizes = [("Hinge-circle diameter", DIAMETER)] if len(summary["landmarks"]) > 2 else []
+        sizes += [(f"{a} to {b}", f"{a}_{b}_distance_mm") for a, b in combinations(summary["landmarks"][:4], 2)]
+        return [
+            *(
+                (f"{title[0].upper()}{title[1:]}, {when}", self._uncertain(f"{prefix}_{name[:-3]}", "mm"))
+                for title, name in sizes
+            ),
+            ("Excursion", self._uncertain("excursion", "mm")),
+            ("Greatest tilt", self._uncertain("max_tilt", "deg")),
+            ("Peak velocity", self._uncertain("peak_velocity", "mm_s")),
+        ]
+
+    def on_this_frame(self) -> Facts:
+        row = np.flatnonzero(self._columns["frame"] == self.frame) if self.summary else []
+        if not len(row):
+            return []
+        return [
+            ("Diameter", quantity(self._columns[DIAMETER][row[0]], "mm", 1)),
+            ("Excursion", quantity(self._columns["excursion_mm"][row[0]], "mm", 1)),
+            ("Confidence", quantity(100 * self._columns["confidence"][row[0]], "%")),
+        ]
+
+    def _uncertain(self, name: str, unit: str) -> str:
+        value, sd = self.summary[f"{name}_{unit}"], self.summary[f"{name}_sd_{unit}"]
+        shown = {"deg": "degrees", "mm_s": "mm/s"}.get(unit, unit)
+        return quantity(value, shown, 1) if value is None or sd is None else f"{value:.1f} ± {sd:.1f} {shown}"
+
+
+def _role(name: str) -> str:
+    """Node reference roles cannot hold spaces or punctuation."""
+    return f"landmark-{name.encode().hex()}"
+
+
+def _circle(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    if len(points) != 3:
+        return None
+    centre, normal, diameter = annulus(points)
+    return (centre, normal) if np.isfinite(diameter) else None

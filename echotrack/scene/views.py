@@ -1,0 +1,53 @@
+"""What Slicer's views show: one recording at a time, with its own overlay, table and plot."""
+
+from typing import Any
+
+import slicer
+
+from echotrack.scene import layouts
+from echotrack.scene.layers import OVERLAY
+from echotrack.scene.nodes import Node, nodes_of
+from echotrack.scene.sequences import proxies_of
+
+
+def show(reading: Any) -> None:
+    slicer.util.setSliceViewerLayers(background=reading.volume, foreground=None, label=None)
+    layouts.arrange(reading.kind, layouts.shows_charts(reading.kind))
+    reset_slices()
+    show_only_overlay_of(reading)
+    show_charts_of(reading)
+    slicer.modules.sequences.showSequenceBrowser(reading.browser)
+
+
+def is_showing(images: Node) -> bool:
+    red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    return red is not None and red.GetBackgroundVolumeID() in [proxy.GetID() for proxy in proxies_of(images)]
+
+
+def reset_slices() -> None:
+    for logic in slicer.app.applicationLogic().GetSliceLogics():
+        logic.GetSliceNode().SetOrientationToDefault()
+        logic.RotateSliceToLowestVolumeAxes()
+        logic.FitSliceToBackground()
+
+
+def show_only_overlay_of(reading: Any) -> None:
+    for node in nodes_of("vtkMRMLDisplayNode"):
+        if node.GetAttribute(OVERLAY):
+            node.SetVisibility(node.GetDisplayableNode() in [reading.volume, *reading.markups()])
+
+
+def hide_overlay_of(reading: Any) -> None:
+    for markups in reading.markups():
+        markups.SetDisplayVisibility(False)
+
+
+def show_charts_of(reading: Any) -> None:
+    """Point the plot and table views, where the layout has them, at this reading."""
+    if not layouts.shows_charts(reading.kind):
+        return
+    chart, table = (node and node.GetID() for node in (reading.charts.chart, reading.charts.measurements))
+    for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
+        view.SetPlotChartNodeID(chart)
+    for view in nodes_of("vtkMRMLTableViewNode")[:1]:
+        view.SetTableNodeID(table)
