@@ -45,6 +45,7 @@ AS_SAVED = {
     "another column order": 'note,ras_s_mm,ras_a_mm,ras_r_mm,Landmark,FRAME\n"a, b",3,-26.5,62.1,left,4.0\n'
     ",-20.2,15.8,40.25,cúspide,4",
     "quoted decimal commas": CLEAN.replace("62.1", '"62,1"').replace("40.25", '"40,25"'),
+    "units in the cells and under the header": CLEAN.replace("62.1", "62.1 mm").replace("\n4,l", "\n,,mm,mm,(mm)\n4,l"),
     "a typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -87,6 +88,7 @@ def test_the_files_other_numbers_settle_what_a_comma_means(read, content, x_px):
         ("frame,x_px,y_px,x_px\n1,12,3,4", "two columns named `x_px`"),
         ("frame,x_px,y_px,radius\n1,12,3,40", "name it `radius_px`"),
         ("frame,x_px,y_px,orientation_rad\n1,12,3,1", "name it `orientation_deg`"),
+        ("frame,radius_px\n1,12 mm", "radius_px is '12 mm'"),
         ("frame,visible\n1,3", "visible is 3"),
         ("frame,phase_rad\n1,180", "give radians"),
         ("frame,radius_px\n1,0", "positive"),

@@ -1,6 +1,7 @@
 """The `echotrack` command."""
 
 import errno
+import io
 import sys
 from collections.abc import Sequence
 
@@ -14,6 +15,8 @@ BAD_INPUT, INTERRUPTED = 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 for a result, 2 for bad input or usage, 1 (with a traceback) for a fault of ours."""
     arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a name with accents must not stop a run in an ASCII terminal
     hold_libraries_to_one_thread(decoding_threads=min(thread_count(arguments.threads), 8))
     try:
         from echotrack.cli import commands  # only now, so that --help is quick

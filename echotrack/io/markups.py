@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,11 @@ def _from_json(path: Path, text: str) -> list[Row]:
         if units not in MILLIMETRES_PER:
             raise FileError(path, "has coordinates in a unit other than mm or um; save it again in mm.")
         scale = _to_ras(path, markup.get("coordinateSystem", "LPS")) * MILLIMETRES_PER[units]
-        for point in markup.get("controlPoints", []):
+        for number, point in enumerate(markup.get("controlPoints", []), start=1):
             if point.get("positionStatus", "defined") == "defined":
                 x, y, z = np.array(point["position"], dtype=float) * scale
-                rows.append(_row(path, len(rows) + 1, point.get("label", "").strip(), x, y, z))
+                row = _row(path, number, point.get("label", "").strip(), x, y, z)
+                rows.append(replace(row, counted_as="point"))
     return rows
 
 

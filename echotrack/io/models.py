@@ -3,7 +3,6 @@
 import hashlib
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from echotrack.atomic import PathLike, replacing
-from echotrack.errors import InputError
+from echotrack.errors import FileError
+from echotrack.io.limits import MAX_MODEL_BYTES, decoding
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent.parent / "models"
@@ -42,15 +42,16 @@ class ModelFile:
 def read_model(kind: str, path: PathLike | None = None) -> ModelFile:
     """The model at `path`, or the bundled one."""
     path = BUNDLED / f"{kind}.npz" if path is None else path
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
+    with decoding(Path(path), "is damaged or not a model; give a file that `train` wrote."):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+                raise FileError(path, f"is over the limit of {MAX_MODEL_BYTES // 2**30} GiB for a model; check it.")
+        with np.load(path, allow_pickle=False) as loaded:
+            arrays = dict(loaded)
         metadata = json.loads(str(arrays.pop("metadata")))
         found_kind, version = metadata.pop("kind"), int(metadata.pop("format_version"))
-    except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is missing, damaged or not a model; give a file that `train` wrote.") from error
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} is a model of a newer format ({version}); upgrade EchoTrack to use it.")
+        raise FileError(path, f"is a model of a newer format ({version}); upgrade EchoTrack to use it.")
     if found_kind != kind:
-        raise InputError(f"{path} is a {found_kind} model; give a {kind} model.")
+        raise FileError(path, f"is a {found_kind} model; give a {kind} model.")
     return ModelFile(kind, metadata, arrays)

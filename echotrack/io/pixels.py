@@ -33,7 +33,7 @@ class Window:
             return cls()
         if first.dtype.kind not in "biuf":
             raise FileError(path, "does not hold grey levels; export the B-mode image.")
-        extremes = np.array([(frame.min(), frame.max()) for frame in frames], dtype=float)
+        extremes = np.array([(float(frame.min()), float(frame.max())) for frame in frames])
         if not np.isfinite(extremes).all():
             raise FileError(path, "holds NaN or infinite values; replace them with 0 and save it again.")
         black, white = extremes.min(), extremes.max()

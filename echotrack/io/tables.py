@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from echotrack.tracks import FORMULA_STARTS
 
 DELIMITERS = ",;\t|"
 SYNONYMS = {"filename": "file", "file_name": "file", "path": "file", "pseudonym": "subject", "subject_id": "subject"}
+UNITS = {"mm": "mm", "px": "px", "s": "s", "deg": "deg|°", "rad": "rad", "bpm": "bpm"}
 MAX_TITLE_LINES = 50
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
@@ -42,9 +44,10 @@ class Row:
     line: int
     cells: dict[str, str]
     decimal_mark: str | None = "."  # None where the file does not show which it uses
+    counted_as: str = "line"
 
     def error(self, problem: str) -> FileError:
-        return FileError(self.path, f"line {self.line}: {problem}")
+        return FileError(self.path, f"{self.counted_as} {self.line}: {problem}")
 
     def text(self, column: str) -> str:
         cell = self.cells.get(column, "")
@@ -114,13 +117,20 @@ def _records(path: Path, lines: list[str], start: int, delimiter: str, header: l
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     width = max(place for place, name in enumerate(header) if name) + 1
     for record in reader:
-        cells = [cell.strip(" \t\n\xa0\u200b\x1a\ufeff") for cell in record]
+        cells = [cell.replace("\xa0", " ").strip(" \t\n\u200b\x1a\ufeff") for cell in record]
+        cells = [_without_unit(cell, name) for cell, name in zip(cells, chain(header, repeat("")), strict=False)]
         if not any(cells) or [_column_name(cell) for cell in cells[:width]] == header[:width]:
             continue
         line = start + reader.line_num
         if any(cells[width:]):
             raise FileError(path, f"line {line}: there are more values than columns; check for a stray {delimiter!r}.")
         yield line, dict(zip(header, cells + [""] * width, strict=False))
+
+
+def _without_unit(cell: str, column: str) -> str:
+    """`62.1 mm` under `ras_r_mm` is 62.1, and a row of bare units is empty. Any other unit stays, to be refused."""
+    unit = UNITS.get(column.rpartition("_")[2])
+    return re.sub(rf" ?\(?({unit})\)?$", "", cell) if unit and not cell[-1:].isdigit() else cell
 
 
 def _decimal_mark(cells: list[str], delimiter: str) -> str | None:

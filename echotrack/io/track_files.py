@@ -58,7 +58,7 @@ def _track(path: Path, rows: list[Row]) -> Track:
     for row, value in zip(rows, values, strict=True):
         key = (value["frame"], value.get("landmark", ""))
         if seen.setdefault(key, row.line) != row.line:
-            raise row.error(f"{key[1]} frame {key[0]} is also on line {seen[key]}; keep one.".lstrip())
+            raise row.error(f"{key[1]} frame {key[0]} is also on {row.counted_as} {seen[key]}; keep one.".lstrip())
     track = layout.from_columns(**{name: [value[name] for value in values] for name in layout.columns()})
     track = track.rows(np.argsort(track.frame, kind="stable"))
     return track if "anchored" in present else track.all_anchored()
@@ -85,7 +85,7 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
     if abs(values.get("phase_rad", 0)) > 6.3:
         raise row.error(f"phase_rad is {row.text('phase_rad')}; give radians, from 0 to 6.28.")
     if values.get("landmark") == "":
-        raise row.error("the point has no name; give it one in the `landmark` column.")
+        raise row.error("the point has no name; give it one (in a CSV file, under `landmark`).")
 
     anchored = values["anchored"].lower().replace(",", " ").replace("center", "centre").split()
     for word in anchored:

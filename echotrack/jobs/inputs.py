@@ -112,4 +112,4 @@ def read_subjects(path: Path, inputs: Sequence[Input]) -> list[str]:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return PurePosixPath(unicodedata.normalize("NFC", path).replace("\\", "/").casefold()).parts
+    return PurePosixPath(unicodedata.normalize("NFKC", path).replace("\\", "/").casefold()).parts

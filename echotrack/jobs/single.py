@@ -106,6 +106,8 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
     anchors: Any = None
     if job.anchors:
         anchors = read_track(job.anchors, frame=job.anchor_frame)
+        if not len(anchors.anchors()):
+            raise FileError(job.anchors, "marks nothing as set by you; fill in its `anchored` column, or remove it.")
         with blaming(job.anchors):
             usable_anchors(anchors, recording, excerpt)
     for name, frame in job.settings.get("key_frames", {}).items():
