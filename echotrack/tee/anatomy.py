@@ -65,7 +65,7 @@ class Heart(NamedTuple):
 
 def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
     uniform = rng.uniform
-    commissures = np.radians([30, 150, 270] + rng.normal(0, 7, 3))
+    commissures = np.radians(rng.normal([30, 150, 270], 7))
     chambers = _CHAMBERS.copy()
     chambers[:, :6] += rng.normal(0, 2.2, (len(chambers), 6)) + np.tile(rng.normal(0, 1.5, (len(chambers), 3)), 2)
     chambers[:, 6] *= uniform(0.8, 1.2, len(chambers))

@@ -47,6 +47,8 @@ def phantom(
     phases = (rng.random() + times_s / beat_s) % 1
     motion = _random_motion(rng, np.linalg.norm(root_to_probe[0]))
     centre -= root_to_probe @ motion[:, 3] * 0.4
+    if not root:
+        centre -= root_to_probe @ heart.mitral[0] * rng.random()  # aim towards the mitral valve instead
     scatterers = speckle.scatterers(rng, (_SCATTERER_CELLS,) * 3)
     correlation = rng.uniform(0.6, 0.95)
     faded_hinge, fade_start, fade_length = rng.integers(3), rng.integers(-2, natural_count), rng.integers(2, 5)

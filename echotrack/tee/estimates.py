@@ -1,0 +1,144 @@
+"""The five methods. Each gives the landmarks on every frame, in scan coordinates, with a confidence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from echotrack.measure.tee_landmarks import confidence_of
+from echotrack.progress import Progress, reporting
+from echotrack.tee import belief, flow
+from echotrack.tee.detection import SEARCH_MM, Candidates, Detector
+from echotrack.tee.localisation import Locator, Root
+from echotrack.tee.motion import RootMotion, follow_points, follow_root, settle
+from echotrack.tee.sampling import untransform
+from echotrack.tee.scans import Frame
+from echotrack.tee.shapes import rigid
+from echotrack.threads import thread_map
+
+Result = TypeVar("Result")
+
+_NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    points: np.ndarray  # (T, N, 3)
+    confidence: np.ndarray  # (T, N)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A stretch of frames, with the settings that every method shares."""
+
+    frames: list[Frame]
+    intervals_s: np.ndarray
+    candidates: int
+    fusion_weight: float
+    threads: int | None
+    progress: Progress
+
+    def each_frame(self, stage: str, work: Callable[[int], Result]) -> list[Result]:
+        count = len(self.frames)
+        return list(reporting(thread_map(work, range(count), self.threads), count, stage, self.progress))
+
+    def detect(self, detector: Detector, expected: np.ndarray, turn: np.ndarray, reach: np.ndarray) -> list[Candidates]:
+        def work(t: int) -> Candidates:
+            return detector.detect(self.frames[t], expected[t], turn, int(reach[t]), self.candidates)
+
+        return self.each_frame("Detecting landmarks", work)
+
+
+def papers_method(
+    job: Job, method: str, detector: Detector, expected: np.ndarray, turn: np.ndarray, anchor_frame: int | None
+) -> Estimate:
+    """One of the paper's four configurations, searching around `expected`, which an anchor frame shows exactly."""
+    count = len(job.frames)
+    reach = np.full(count, SEARCH_MM if anchor_frame is None else SEARCH_MM + 4)
+    found = job.detect(detector, np.broadcast_to(expected, (count, *expected.shape)), turn, reach)
+    start = anchor_frame or 0
+    if anchor_frame is not None:
+        exact = np.repeat(expected[:, None], job.candidates, axis=1)
+        found[start] = Candidates(exact, np.ones(exact.shape[:2]))
+    average = np.array([frame.probability.mean(axis=1) for frame in found])
+    if method == "detector":
+        return Estimate(np.array([frame.mean for frame in found]), average)
+    if method == "flow":
+        clouds = np.array([frame.points for frame in found])
+        tracked, match = flow.follow(job.frames, start, clouds[start], clouds, job.fusion_weight, job.progress)
+        return Estimate(tracked.mean(axis=2), np.maximum(average, match.mean(axis=2)))
+    chosen, probability = belief.select(found, job.intervals_s)
+    if method == "bp":
+        return Estimate(chosen, probability)
+    tracked, match = flow.follow(job.frames, start, chosen[start], chosen, job.fusion_weight, job.progress)
+    return Estimate(tracked, np.clip((probability + match) / 2, 0, 1))
+
+
+def flow_alone(job: Job, start: int, points: np.ndarray) -> Estimate:
+    tracked, match = flow.follow(job.frames, start, points, None, 1, job.progress)
+    variance = np.zeros(match.shape)
+    for before, after in flow.outwards(start, len(tracked)):
+        variance[after] = variance[before] + (0.4 + 4 * (1 - match[after]) ** 2) ** 2
+    return Estimate(tracked, confidence_of(np.sqrt(variance)))
+
+
+def joint_from_anchors(job: Job, detector: Detector, start: int, points: np.ndarray) -> Estimate:
+    """The tissue that lies at `points` on frame `start`."""
+    motion, _, _ = _compose(job, detector, start, points, np.eye(3))
+    tracked, match = follow_points(motion, points, job.threads)
+    return Estimate(tracked, confidence_of(np.hypot(0.6, _doubt_mm(motion, match))))
+
+
+def joint_from_model(job: Job, locator: Locator, detector: Detector, root: Root) -> Estimate:
+    """Image motion gives the shape of each landmark's path; the detections of all frames say where the path lies."""
+    start, side = root.frames[0], np.array([root.side])
+    turn = rigid(locator.shape.pose(root.points[0], root.side))
+    motion, chosen, probability = _compose(job, detector, start, root.points[0], turn)
+    carried = motion.carry(root.points[0])
+    refined = np.array(
+        job.each_frame(
+            "Refining landmarks",
+            lambda t: locator.refine(job.frames[t], ((chosen[t] + carried[t]) / 2)[None], side, (1, 2, 2))[0],
+        )
+    )
+    seen = refined + _DETECTOR_SHARE * probability[..., None] * (chosen - refined)
+    weights = np.clip(motion.match, 0.01, 1)[:, None] ** 2 * (0.3 + probability)
+    points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps, seen), weights)
+    tracked, match = follow_points(motion, points, job.threads)
+    tracked += _robust_mean(seen - tracked, weights)
+    scatter = np.median(np.linalg.norm(seen - tracked, axis=-1), axis=0)
+    placement = 0.6 + 0.8 * scatter + 1.0 * (1 - probability.mean(axis=0)) + 3 * (1 - root.probability)
+    return Estimate(tracked, confidence_of(np.hypot(placement, _doubt_mm(motion, match))))
+
+
+_DETECTOR_SHARE = 0.35
+
+
+def _compose(
+    job: Job, detector: Detector, start: int, points: np.ndarray, turn: np.ndarray
+) -> tuple[RootMotion, np.ndarray, np.ndarray]:
+    """The root's motion, and the candidates chosen along it with their probabilities. Each corrects the other."""
+    motion = follow_root(job.frames, start, points.mean(axis=0), job.progress)
+    guide = motion.carry(points)
+    unsure = motion.match < max(np.median(motion.match) - 0.15, 0.45)
+    found = job.detect(detector, guide, turn, np.where(unsure, 2 * SEARCH_MM, _NEAR_MM))
+    chosen, probability = belief.select_together(found, guide, job.intervals_s)
+    hints = (probability[..., None] * (chosen - guide)).sum(axis=1) / (probability.sum(axis=1)[:, None] + 0.05)
+    return settle(motion, hints, job.threads), chosen, probability
+
+
+def _doubt_mm(motion: RootMotion, match: np.ndarray) -> np.ndarray:
+    """The error to expect where the root's window or a point's own matches badly, or worse than it usually does."""
+    root = 14 * np.maximum(0.72 - motion.match, 0) + 8 * np.maximum(np.median(motion.match) - 0.1 - motion.match, 0)
+    own = 6 * np.maximum(np.maximum(np.quantile(match, 0.7, axis=0) - 0.08, 0.6) - match, 0)
+    return np.hypot(root[:, None], own)
+
+
+def _robust_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the frames of (T, N, 3)."""
+    mean = np.median(values, axis=0)
+    for _ in range(4):
+        trust = weights / (1 + ((values - mean) ** 2).sum(axis=-1) / 1.5**2)
+        mean = (trust[..., None] * values).sum(axis=0) / trust.sum(axis=0)[:, None]
+    return mean

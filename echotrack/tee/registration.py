@@ -1,0 +1,185 @@
+"""Robust affine Lucas-Kanade of a template against a frame. A warp (3, 4) takes template offsets to scan coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+
+from echotrack.tee.sampling import interpolate, lattice, place, sample
+from echotrack.tee.scans import STEPS_MM, Frame
+
+_MOST_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class Window:
+    """A Gaussian window on one level of the pyramid, and how far a warp found in it may stray from its prior."""
+
+    level: int
+    step_mm: float
+    sigma_mm: float
+    shift_mm: float
+    strain: float
+
+    @cached_property
+    def side(self) -> int:
+        return 2 * round(1.9 * self.sigma_mm / self.step_mm) + 1
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return lattice(*[(np.arange(self.side) - self.side // 2) * self.step_mm] * 3)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.exp(-(self.offsets**2).sum(axis=1) / (2 * self.sigma_mm**2))
+
+    def view(self, frame: Frame, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The greys under a warp, and which of them lie in the sector."""
+        inside = sample(frame.inside[self.level], warp[None] / STEPS_MM[self.level], self.offsets, 0.0)
+        return frame.sample(self.level, warp, self.offsets)[0], inside[0] > 250
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    warp: np.ndarray
+    match: float  # the correlation with the template, less in proportion where that has left the sector
+    information: np.ndarray  # (3, 3): the inverse covariance of the shift, from the image alone
+
+
+class Template:
+    """What a window looks like in one view, or in the median of several."""
+
+    def __init__(self, window: Window, frames: Sequence[Frame], warps: Sequence[np.ndarray] | np.ndarray) -> None:
+        views = [window.view(frame, warp) for frame, warp in zip(frames, warps, strict=True)]
+        greys, inside = np.array([grey for grey, _ in views]), np.array([inside for _, inside in views])
+        seen = inside.sum(axis=0)
+        ranked, columns = np.sort(np.where(inside | (seen == 0), greys, np.inf), axis=0), np.arange(len(seen))
+        middle = (ranked[np.maximum(seen - 1, 0) // 2, columns] + ranked[seen // 2, columns]) / 2
+        weights = window.weights * (seen / len(views)) ** 2
+        if len(views) > 2 and weights.any():
+            # What changes from view to view, such as a leaflet, says little about the motion of the rest.
+            unrest = (np.minimum(np.abs(greys - middle), 60) * inside).sum(axis=0) / np.maximum(seen, 1)
+            weights /= 1 + (unrest / (1.5 * np.average(unrest, weights=weights) + 1)) ** 4
+        cube = (window.side,) * 3
+        gradient = np.reshape(np.gradient(middle.reshape(cube), window.step_mm), (3, -1))
+        weights *= _eroded((seen > 0).reshape(cube)).ravel()
+        worth = weights * (np.sqrt((gradient**2).sum(axis=0)) + 3)
+        kept = np.flatnonzero(worth > max(np.sort(worth)[-_MOST_POINTS:][0], 0.03 * worth.max()))
+        self._window = window
+        self._offsets = window.offsets[kept]
+        self._greys, self._weights = middle[kept].astype(np.float32), weights[kept].astype(np.float32)
+        lever = np.vstack([self._offsets.T, np.ones(len(kept))])
+        self._jacobian = np.ascontiguousarray((gradient[:, None, kept] * lever).reshape(12, -1), np.float32)
+        self._stiffness = np.tile([window.strain**-2] * 3 + [window.shift_mm**-2], 3)
+
+    def align(self, frame: Frame, start: np.ndarray, prior: np.ndarray | None = None) -> Fit:
+        level, warp = self._window.level, start.copy()
+        template = self._offsets, self._greys, self._weights, self._jacobian
+        prior = np.ascontiguousarray(start if prior is None else prior)
+        image = frame.levels[level], frame.inside[level], float(STEPS_MM[level])
+        match, normal = _align(*image, *template, warp, prior, self._stiffness)
+        return Fit(warp, match, normal[3::4, 3::4])
+
+
+def _eroded(mask: np.ndarray) -> np.ndarray:
+    core = mask.copy()
+    for axis in range(3):
+        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(core, axis, 0)
+        target[1:] &= source[:-1]
+        target[:-1] &= source[1:]
+    return core
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _align(
+    volume: np.ndarray,
+    inside: np.ndarray,
+    voxel_mm: float,
+    offsets: np.ndarray,
+    greys: np.ndarray,
+    weights: np.ndarray,
+    jacobian: np.ndarray,
+    warp: np.ndarray,
+    prior: np.ndarray,
+    stiffness: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """Gauss-Newton on `warp`, in place, with Cauchy weights and a free gain and offset."""
+    count = len(greys)
+    seen, present, trust = np.empty(count, np.float32), np.empty(count, np.float32), np.ones(count, np.float32)
+    residual, weighted = np.empty(count, np.float32), np.empty(count, np.float32)
+    normal, system, step = np.zeros((12, 12)), np.empty((12, 12)), np.empty(12)
+    match = 0.0
+    for iteration in range(14):
+        covered = whole = 1e-6
+        for p in range(count):
+            z, y, x = place(warp, offsets[p, 0], offsets[p, 1], offsets[p, 2])
+            z, y, x = z / voxel_mm, y / voxel_mm, x / voxel_mm
+            seen[p] = interpolate(volume, z, y, x, -1.0)
+            within = seen[p] >= 0 and inside[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] > 0
+            present[p] = weights[p] if within else 0
+            covered, whole = covered + present[p], whole + weights[p]
+        if covered < 0.15 * whole or covered < 1:
+            normal[:] = 0
+            return 0.0, normal
+        match = _moments(greys, seen, present)[3] * min(1.0, 1.6 * covered / whole)
+        for p in range(count):
+            weighted[p] = present[p] * trust[p]
+        old, new, gain, _ = _moments(greys, seen, weighted)
+        typical = total = 1e-6
+        for p in range(count):
+            residual[p] = greys[p] - old - (seen[p] - new) / gain
+            typical, total = typical + weighted[p] * abs(residual[p]), total + weighted[p]
+        noise = 1.5 * typical / total + 1.5
+        for p in range(count):
+            trust[p] = 1 / (1 + (residual[p] / np.float32(2 * noise)) ** 2)
+            present[p] *= trust[p] / np.float32(_SAMPLES_PER_SPECKLE * noise**2)
+        for a in range(12):
+            pull = np.float32(0)
+            for p in range(count):
+                weighted[p] = present[p] * jacobian[a, p]
+                pull += weighted[p] * residual[p]
+            step[a] = pull + stiffness[a] * (prior[a // 4, a % 4] - warp[a // 4, a % 4])
+            for b in range(a + 1):
+                product = np.float32(0)
+                for p in range(count):
+                    product += weighted[p] * jacobian[b, p]
+                normal[a, b] = normal[b, a] = system[a, b] = system[b, a] = product
+            system[a, a] += stiffness[a]
+        solve(system, step)
+        for a in range(12):
+            # Noise in the template's gradient makes Gauss-Newton steps too short.
+            warp[a // 4, a % 4] += 1.3 * step[a]
+        if iteration and step[3] ** 2 + step[7] ** 2 + step[11] ** 2 < (0.015 * voxel_mm) ** 2:
+            break
+    return match, normal
+
+
+_SAMPLES_PER_SPECKLE = 6.0  # neighbouring residuals are not independent
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _moments(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float]:
+    """Both means, the ratio of the spreads, and the correlation."""
+    total = a = b = aa = bb = ab = 0.0
+    for p in range(len(old)):
+        w, x, y = np.float64(weights[p]), old[p], new[p]
+        total, a, b, aa, bb, ab = total + w, a + w * x, b + w * y, aa + w * x * x, bb + w * y * y, ab + w * x * y
+    a, b = a / total, b / total
+    aa, bb = aa / total - a * a + 1, bb / total - b * b + 1
+    return a, b, np.sqrt(bb / aa), (ab / total - a * b) / np.sqrt(aa * bb)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def solve(matrix: np.ndarray, vector: np.ndarray) -> None:
+    """Solves a small positive definite system in place. numba's `np.linalg.solve` takes seconds to compile."""
+    for pivot in range(len(vector)):
+        for row in range(len(vector)):
+            if row != pivot:
+                factor = matrix[row, pivot] / matrix[pivot, pivot]
+                vector[row] -= factor * vector[pivot]
+                for column in range(pivot, len(vector)):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    for row in range(len(vector)):
+        vector[row] /= matrix[row, row]
