@@ -267,7 +267,7 @@ class Scan:
             x_px=where(present, centres.real),
             y_px=where(present, -centres.imag),
             radius_px=where(present, self.radius),
-            orientation_deg=where(present & standard, np.degrees(self.angles + side * turn) % 360),
+            orientation_deg=where(present, np.degrees(self.angles + side * turn) % 360),
             mirrored=where(present & standard, self.mirrored),
             phase_rad=where(present, [now.phase_rad for now in self.instants]),
             heart_rate_bpm=where(present, [now.rate_bpm for now in self.instants]),

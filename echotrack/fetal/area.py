@@ -1,0 +1,94 @@
+"""Finds the part of the screen that shows the grey scan."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from echotrack.recordings import Cine
+
+SAMPLE_COUNT = 6
+SEARCH_SIZE = 320  # pixels along the longer side
+
+
+def sample_frames(cine: Cine) -> list[np.ndarray]:
+    """A few frames from all over the recording."""
+    return [cine.frames[int(index)] for index in np.unique(np.linspace(0, len(cine.frames) - 1, SAMPLE_COUNT).round())]
+
+
+def scan_area(cine: Cine) -> np.ndarray:
+    """A convex polygon of (x, y) pixels around the scan, without text, scale bars, traces or a Doppler pane."""
+    return find_scan_area(sample_frames(cine), cine.colour_samples)
+
+
+def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | None = None) -> np.ndarray:
+    rows, cols = frames[0].shape
+    shrink = min(1.0, SEARCH_SIZE / max(rows, cols))
+    size = (max(round(cols * shrink), 1), max(round(rows * shrink), 1))
+    # Eroding before shrinking wipes out strokes of text, which would otherwise blur into grey blocks.
+    stroke = np.ones((2 * round(max(rows, cols) / 480) + 1,) * 2, np.uint8)
+    solid = [
+        cv2.resize(cv2.morphologyEx(frame, cv2.MORPH_OPEN, stroke), size, interpolation=cv2.INTER_AREA)
+        for frame in frames
+    ]
+    brightest = np.max(solid, axis=0)
+    black, white = np.percentile(brightest, (3, 99))
+    lit = brightest > black + max(0.03 * (white - black), 1)
+    lit &= ~_flat(brightest) & _grey_pane(frames, colour_samples, size)
+    # Scale bars and traces are thin; the scan is not.
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
+    body = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(body)
+    areas = statistics[1:, cv2.CC_STAT_AREA]
+    if len(areas) == 0:
+        return np.array([[0, 0], [cols - 1, 0], [cols - 1, rows - 1], [0, rows - 1]], dtype=float)
+    kept = np.isin(pieces, 1 + np.flatnonzero(areas >= 0.08 * areas.max()))
+    corners = cv2.convexHull(np.argwhere(kept)[:, ::-1].astype(np.int32))[:, 0]
+    return np.round((corners + 0.5) * (cols / size[0], rows / size[1]) - 0.5, 1)
+
+
+def _flat(image: np.ndarray) -> np.ndarray:
+    """Banners and coloured backgrounds: large patches of one grey level, which speckle never makes."""
+    even = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats((even & (image < 250)).astype(np.uint8))
+    large = 1 + np.flatnonzero(statistics[1:, cv2.CC_STAT_AREA] > 0.01 * image.size)
+    return cv2.dilate(np.isin(pieces, large).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+
+
+def _grey_pane(frames: Sequence[np.ndarray], colour_samples: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
+    """Everything, unless the screen shows one scan twice; then the copy with less colour flow."""
+    small = np.array([cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames], dtype=np.float32)
+    kept = np.ones(small.shape[1:], dtype=bool)
+    if colour_samples is None:
+        flow = small.std(axis=0)
+    else:
+        colours = np.array([cv2.resize(sample, size, interpolation=cv2.INTER_AREA) for sample in colour_samples])
+        saturation = np.ptp(colours, axis=-1).astype(np.float32)
+        flow = saturation.std(axis=0) if len(colours) > 1 else saturation[0]
+    for image, pane, pane_flow in ((small[0], kept, flow), (small[0].T, kept.T, flow.T)):
+        seam = _seam(image)
+        if seam is not None:
+            first_is_grey = np.sum(pane_flow[:, :seam] ** 2) <= np.sum(pane_flow[:, seam:] ** 2)
+            pane[:, slice(seam, None) if first_is_grey else slice(seam)] = False
+            break
+    return kept
+
+
+def _seam(image: np.ndarray) -> int | None:
+    """The column between two copies of one scan that lie side by side."""
+    rows, cols = image.shape
+    if min(rows, cols) < 48:
+        return None
+    detail = ndimage.gaussian_filter(image, 0.8) - ndimage.gaussian_filter(image, 2.5)
+    detail = np.sign(detail - detail.mean(axis=1, keepdims=True)) * (ndimage.minimum_filter(image, 3) > 2)
+    band, start, stop, nearest = slice(rows // 5, -rows // 5), cols // 6, 2 * cols // 5, cols // 2 - cols // 12
+    match = cv2.matchTemplate(detail[band, nearest:], detail[band, start:stop], cv2.TM_CCORR_NORMED)[0]
+    if match.max() - np.median(match) < 0.35:
+        return None
+    shift = nearest + int(match.argmax()) - start
+    # A column of the first copy matches the one `shift` to its right, so the seam is the gap near that run's end.
+    matching = ndimage.uniform_filter1d((detail[:, :-shift] * detail[:, shift:]).sum(axis=0), 5)
+    middle = int(np.average(np.arange(len(matching)), weights=np.maximum(matching, 0))) + shift // 2
+    nearby = np.arange(middle - cols // 16, min(middle + cols // 16, cols))
+    return int(nearby[np.argmin(image[:, nearby].mean(axis=0))])

@@ -1,0 +1,96 @@
+"""The heart's size in a clip, and the places in each frame where the heart may be."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from echotrack.fetal.clip import Clip
+from echotrack.fetal.model import Model
+from echotrack.fetal.network import improved
+from echotrack.fetal.parameters import RADIUS_RANGE
+from echotrack.fetal.patches import edge_maps
+from echotrack.fetal.pulse import Pulse
+from echotrack.fetal.reduction import Reduction, resized
+from echotrack.fetal.search import Hearts, judged, proposals, settle
+from echotrack.progress import Progress, reporting
+from echotrack.threads import thread_map
+
+SCALES = 8
+SURVEY_FRAMES = 8
+SEARCH_INTERVAL_S = 0.2  # between full searches; in the frames between, their finds are followed
+PROPOSALS = 8
+KEPT = 3  # from each full search
+
+
+class Finder:
+    def __init__(self, model: Model, pulse: Pulse, threads: int | None, progress: Progress) -> None:
+        self.model, self.pulse, self.threads, self.progress = model, pulse, threads, progress
+
+    def radius(self, clip: Clip, near: tuple[int, np.ndarray] | None = None) -> float:
+        """In the recording's pixels, from a search of a few frames at every scale, or of one (frame, centre)."""
+        count = min(len(clip), max(SURVEY_FRAMES, len(clip) // 60))
+        frames = [near[0]] if near else ((np.arange(count) + 0.5) * len(clip) / count).astype(int).tolist()
+        edges = np.geomspace(*RADIUS_RANGE, SCALES + 1) * clip.reduction.extent_px
+        reductions = [
+            clip.reduction.scaled(self.model.radius_px / radius) for radius in np.sqrt(edges[1:] * edges[:-1])
+        ]
+
+        def best(frame: int) -> tuple[float, float]:
+            found = []
+            for reduction in reductions:
+                image = resized(clip.frames[frame], reduction.size)
+                centres = (
+                    reduction.to_working(near[1][None])
+                    if near
+                    else self._centres(frame, image, reduction, PROPOSALS // 2 if len(frames) > 1 else PROPOSALS)
+                )
+                hearts = self._with_beat(settle(self.model, edge_maps(image), centres, 2), frame, reduction)
+                found += zip(logsumexp(hearts.log_odds, axis=1), hearts.poses[:, 3] / reduction.scale, strict=True)
+            return max(found)
+
+        results = thread_map(best, frames, self.threads)
+        log_odds, radii = np.array(list(reporting(results, len(frames), "Finding the heart's size", self.progress))).T
+        # The size that the surest frames agree on.
+        weights = np.logaddexp(0, log_odds) ** 2 + 1e-30
+        agreeing = np.abs(np.log(radii[:, None] / radii)) < 0.2
+        chosen = agreeing[(agreeing @ weights).argmax()]
+        return float(np.exp(np.average(np.log(radii[chosen]), weights=weights[chosen])))
+
+    def candidates(self, clip: Clip) -> Hearts:
+        """2 * KEPT hearts in each frame of a clip that is scaled to the model's radius."""
+        stride = int(np.clip(round(SEARCH_INTERVAL_S * clip.fps), 4, 12))
+        keys = np.unique([*range(0, len(clip), stride), len(clip) - 1])
+
+        def search(frame: int) -> np.ndarray:
+            image = clip.frames[frame]
+            hearts = settle(
+                self.model, edge_maps(image), self._centres(frame, image, clip.reduction, PROPOSALS), 2 * KEPT
+            )
+            best = np.argsort(-self._with_beat(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
+            return hearts.poses[np.resize(best, KEPT)]
+
+        seeds = list(reporting(thread_map(search, keys.tolist(), self.threads), len(keys), "Searching", self.progress))
+
+        def follow(frame: int) -> Hearts:
+            assert self.model.network is not None
+            after = min(int(np.searchsorted(keys, frame, side="right")), len(keys) - 1)
+            poses = np.concatenate(
+                [clip.probe.carried(seeds[key], keys[key], frame) for key in (max(after - 1, 0), after)]
+            )
+            maps = edge_maps(clip.frames[frame])
+            poses = improved(poses, self.model.network.judge(maps[None], np.zeros(len(poses)), poses))
+            return self._with_beat(judged(self.model.network, maps, poses), frame, clip.reduction)
+
+        hearts = reporting(thread_map(follow, range(len(clip)), self.threads), len(clip), "Following", self.progress)
+        return Hearts(*map(np.array, zip(*hearts, strict=True)))
+
+    def _centres(self, frame: int, image: np.ndarray, reduction: Reduction, count: int) -> np.ndarray:
+        beating = reduction.to_working(self.pulse.peak(frame, self.model.radius_px / reduction.scale))
+        return np.concatenate([proposals(self.model, image, reduction.mask, count), beating])
+
+    def _with_beat(self, hearts: Hearts, frame: int, reduction: Reduction) -> Hearts:
+        beat = self.pulse.log_odds(
+            frame, reduction.to_recording(hearts.poses[:, :2]), self.model.radius_px / reduction.scale
+        )
+        cols, rows = np.clip(hearts.poses[:, :2].round(), -1, reduction.size).astype(int).T
+        inside = np.pad(reduction.mask, 1)[rows + 1, cols + 1] > 0
+        return hearts._replace(log_odds=hearts.log_odds + np.where(inside, beat, -30)[:, None])

@@ -1,0 +1,78 @@
+"""What the labels say about how the state changes: view transitions (sections 5.1.3, 5.1.4) and the rate prior (5.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from echotrack.tracks import FetalTrack
+
+LONGEST_GAP = 15  # frames of a sweep that may lie unlabelled between two views
+USUAL_RATE = (50.7, 0.297)  # gamma shape and scale in rad/s, for labels with no timing: 144 +- 20 bpm
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """Indexed by (view before, view after). A change is (along, across, turn), in radii and radians, unmirrored."""
+
+    change_means: np.ndarray  # (views, views, 3)
+    change_factors: np.ndarray  # (views, views, 3, 3): Cholesky factors of the covariance
+    rate_prior: np.ndarray  # gamma shape and scale, in rad/s
+
+    @classmethod
+    def fit(cls, tracks: Sequence[tuple[FetalTrack, float]], views: Sequence[str]) -> "Dynamics":
+        """From each track with its recording's pixel aspect."""
+        changes: dict[tuple[str, str], list[np.ndarray]] = {}
+        for track, aspect in tracks:
+            rows = track.rows(
+                np.isin(track.view, views) & np.isfinite(track.x_px + track.orientation_deg + track.radius_px)
+            )
+            for row in np.flatnonzero((rows.view[1:] != rows.view[:-1]) & (np.diff(rows.frame) <= LONGEST_GAP)):
+                for before, after in ((row, row + 1), (row + 1, row)):
+                    changes.setdefault((rows.view[before], rows.view[after]), []).append(
+                        _change(rows, before, after, aspect)
+                    )
+        means, factors = np.zeros((len(views), len(views), 3)), np.zeros((len(views), len(views), 3, 3))
+        for (first, second), _ in np.ndenumerate(means[..., 0]):
+            seen = np.reshape(changes.get((views[first], views[second]), []), (-1, 3))
+            if first != second:
+                means[first, second], factors[first, second] = _gaussian(seen)
+        return cls(means, factors, _rate_prior([track for track, _ in tracks]))
+
+
+def wrapped(angle: np.ndarray) -> np.ndarray:
+    """The same angle, from -pi to pi."""
+    return (angle + np.pi) % (2 * np.pi) - np.pi
+
+
+def _change(track: FetalTrack, before: int, after: int, aspect: float) -> np.ndarray:
+    start, end = np.radians(track.orientation_deg[[before, after]])
+    step = complex(track.x_px[after] - track.x_px[before], (track.y_px[before] - track.y_px[after]) * aspect)
+    step *= np.exp(-1j * start) / track.radius_px[before]
+    side = -1 if track.mirrored[before] == 1 else 1
+    return np.array([step.real, side * step.imag, side * wrapped(end - start)])
+
+
+def _gaussian(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Maximum likelihood, plus one vague observation, so that a transition seen once or never stays possible."""
+    mean = np.zeros(3)
+    if len(changes):
+        mean = np.append(changes[:, :2].mean(axis=0), np.angle(np.exp(1j * changes[:, 2]).sum()))
+    residuals = changes - mean
+    residuals[:, 2] = wrapped(residuals[:, 2])
+    scatter = residuals.T @ residuals + np.diag([0.2, 0.2, 0.8]) ** 2
+    scatter[2, :2] = scatter[:2, 2] = 0  # Eq. 2 takes position and orientation to be independent
+    return mean, np.linalg.cholesky(scatter / (len(changes) + 1))
+
+
+def _rate_prior(tracks: Sequence[FetalTrack]) -> np.ndarray:
+    rates = []
+    for track in tracks:
+        steps = (np.diff(track.phase_rad) % (2 * np.pi) / np.diff(track.time_s))[np.diff(track.frame) == 1]
+        if np.isfinite(steps).sum() >= 5:
+            rates.append(np.nanmean(steps))
+    if len(rates) < 5:
+        return np.array(USUAL_RATE)
+    mean = np.mean(rates)
+    variance = max(np.var(rates), (0.05 * mean) ** 2)
+    return np.array([mean**2 / variance, variance / mean])

@@ -1,0 +1,133 @@
+"""The paper's protocol: leave one subject out, weigh each clip equally, and average five runs of the filter."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from echotrack.cases import Mapper, Table
+from echotrack.errors import InputError
+from echotrack.fetal.area import sample_frames
+from echotrack.fetal.libraries import single_threaded_libraries
+from echotrack.fetal.model import Model
+from echotrack.fetal.online import detect, estimate_columns, frame_times, observations, thresholded, untimed
+from echotrack.fetal.parameters import FilterParameters, TrainingParameters
+from echotrack.fetal.particles import Estimate, ParticleFilter
+from echotrack.fetal.reduction import Reduction
+from echotrack.fetal.scoring import ERROR_COLUMNS, RATE_COLUMNS, Score, averaged, confusion_table, score
+from echotrack.fetal.tracker import finished, track
+from echotrack.fetal.training import FetalCase, train
+from echotrack.io.models import ModelFile, read_model
+from echotrack.atomic import PathLike
+from echotrack.progress import Progress, reporting, silent
+from echotrack.recordings import Cine
+from echotrack.tracks import FetalTrack
+
+RUNS = 5
+THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+HIDDEN_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.5)
+
+Scores = dict[tuple[str, float], list[Score]]  # by method and its setting for visibility
+
+
+def evaluate(
+    cases: Sequence[FetalCase],
+    *,
+    model: ModelFile | PathLike | None = None,
+    parameters: TrainingParameters = TrainingParameters(),  # noqa: B008
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = silent,
+    mapper: Mapper = map,
+) -> list[Table]:
+    """Tests `model` on the cases or, without one, a model trained on all other subjects on each subject."""
+    subjects = list(dict.fromkeys(case.subject for case in cases))
+    if len(subjects) < (1 if model else 2):
+        raise InputError("Cross-validation needs cases of at least two subjects; add one, or give --model.")
+    file = model if model is None or isinstance(model, ModelFile) else read_model("fetal", model)
+    results = mapper(partial(_test_subject, cases, file, parameters, seed, threads), subjects)
+    scores: Scores = {}
+    for clips in reporting(results, len(subjects), "Evaluating", progress):
+        for key, runs in (item for clip in clips for item in clip.items()):
+            scores.setdefault(key, []).extend(runs)
+    if not scores:
+        raise InputError("No track gives a heart's radius, so there is nothing to evaluate; accept some tracks first.")
+    # As in the paper, errors are for the most sensitive setting, in which the heart is never called hidden.
+    headline = {method: runs for (method, setting), runs in scores.items() if setting == 0}
+    curves = [[method, *averaged([run.rates for run in runs]), setting] for (method, setting), runs in scores.items()]
+    return [
+        Table(
+            "Errors",
+            ["method", *ERROR_COLUMNS],
+            [[method, *averaged([run.errors for run in runs])] for method, runs in headline.items()],
+            chart="bar",
+        ),
+        *(confusion_table(f"Confusion, {method}", runs) for method, runs in headline.items()),
+        Table("Visibility", ["method", *RATE_COLUMNS, "threshold or hidden weight"], curves, chart="line"),
+    ]
+
+
+def compare(pairs: Sequence[tuple[FetalTrack, FetalTrack]]) -> list[Table]:
+    """How a second set of annotations agrees with a first, by the same measures (section 7.5)."""
+    scores = [score(first, second) for first, second in pairs]
+    row = averaged([np.concatenate([one.errors, one.rates]) for one in scores])
+    return [Table("Agreement", ERROR_COLUMNS + RATE_COLUMNS, [row]), confusion_table("Confusion", scores)]
+
+
+def _test_subject(
+    cases: Sequence[FetalCase],
+    file: ModelFile | None,
+    parameters: TrainingParameters,
+    seed: int,
+    threads: int | None,
+    subject: str,
+) -> list[Scores]:
+    file = file or train(
+        [case for case in cases if case.subject != subject], parameters=parameters, seed=seed, threads=threads
+    )
+    with single_threaded_libraries():
+        return [_test_clip(*case.load(), file, seed, threads) for case in cases if case.subject == subject]
+
+
+def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, threads: int | None) -> Scores:
+    """`frame` and `filter` are given the labelled radius, as in the paper. `smooth` is given nothing."""
+    model, scores = Model.from_file(file), {}
+    if np.isfinite(truth.radius_px).any():
+        radius = float(np.nanmedian(truth.radius_px))
+        reduction = Reduction.of(cine, sample_frames(cine)).scaled(model.radius_px / radius)
+        blank = FetalTrack.from_columns(cine.frame_numbers, time_s=cine.times_s)
+        for (method, setting, _), estimates in _paper_runs(cine, model, reduction, seed, threads).items():
+            result = finished(estimate_columns(estimates, model, reduction, radius), blank, {})
+            scores.setdefault((method, setting), []).append(score(truth, result, cine.pixel_aspect))
+    if model.network is not None:
+        scores["smooth", 0.0] = [score(truth, track(cine, model=file, threads=threads), cine.pixel_aspect)]
+    return scores
+
+
+def _paper_runs(
+    cine: Cine, model: Model, reduction: Reduction, seed: int, threads: int | None
+) -> dict[tuple[str, float, int], list[Estimate]]:
+    """All runs advance together, so that each frame's flow and features are computed once."""
+    usual = FilterParameters() if cine.times_s is not None else untimed(FilterParameters())
+    filters = {
+        ("filter", weight, run): ParticleFilter(
+            model.dynamics,
+            replace(usual, hidden_weight=weight),
+            reduction.mask,
+            model.radius_px,
+            np.random.default_rng([seed, run]),
+        )
+        for weight in HIDDEN_WEIGHTS
+        for run in range(RUNS if weight == 0 else 1)
+    }
+    runs: dict[tuple[str, float, int], list[Estimate]] = {}
+    times_s = frame_times(cine)
+    observed = observations(model, map(reduction.apply, cine.frames), times_s, threads)
+    for (observation, flow), interval_s in zip(observed, np.diff(times_s, prepend=times_s[0]), strict=True):
+        likeliest = detect(observation, reduction.mask)
+        for threshold in THRESHOLDS:
+            runs.setdefault(("frame", threshold, 0), []).append(thresholded(likeliest, threshold))
+        for key, engine in filters.items():
+            runs.setdefault(key, []).append(engine.step(observation, flow, interval_s))
+    return runs

@@ -1,0 +1,115 @@
+"""The paper's two variants, which see one frame at a time: `frame` and `filter` (section 7.4)."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from echotrack.fetal.features import cell_centres, pooled
+from echotrack.fetal.model import Model
+from echotrack.fetal.motion import RepeatDetector, bulk_flow, dense_flow
+from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
+from echotrack.fetal.particles import BPM, Estimate
+from echotrack.fetal.potentials import Observation, angle_mixtures
+from echotrack.fetal.reduction import Reduction
+from echotrack.recordings import Cine
+from echotrack.threads import thread_map
+from echotrack.tracks import FetalTrack
+
+VISIBLE_PROBABILITY = 0.5
+
+
+class FramePairs:
+    """Pairs each working frame with the last one that differs from it, since flow between repeats is empty."""
+
+    def __init__(self) -> None:
+        self._repeats = RepeatDetector()
+        self._distinct: list[tuple[np.ndarray, float]] = []
+
+    def add(self, frame: np.ndarray, time_s: float) -> tuple[np.ndarray | None, np.ndarray, float, bool]:
+        """The earlier frame (None at the start), the later one, the seconds between them, and whether it is new."""
+        is_new = not self._repeats.is_repeat(frame)
+        if is_new:
+            self._distinct = [*self._distinct[-1:], (frame, time_s)]
+        (earlier, start_s), (later, end_s) = self._distinct[0], self._distinct[-1]
+        return (earlier if end_s > start_s else None), later, end_s - start_s, is_new
+
+
+def observe(
+    model: Model, earlier: np.ndarray | None, frame: np.ndarray, interval_s: float, is_new: bool
+) -> tuple[Observation, np.ndarray | None]:
+    """A frame's potentials, and how far the probe moved the scene since the frame before."""
+    if earlier is None:
+        return Observation(model, frame, None), None
+    flow = dense_flow(earlier, frame)
+    bulk = bulk_flow(flow)
+    return Observation(model, frame, (flow - bulk) / np.float32(interval_s)), bulk if is_new else None
+
+
+def observations(
+    model: Model, frames: Iterable[np.ndarray], times_s: np.ndarray, threads: int | None
+) -> Iterator[tuple[Observation, np.ndarray | None]]:
+    pairs = map(FramePairs().add, frames, times_s)
+    return thread_map(lambda pair: observe(model, *pair), pairs, threads)
+
+
+def detect(observation: Observation, mask: np.ndarray) -> Estimate:
+    """The likeliest heart in one frame on its own. Its confidence is the forest's probability, however low."""
+    model = observation.model
+    inside = pooled(mask, POOLING) > 127
+    raw = model.features.everywhere(observation.planes)
+    # Every second cell is enough to find the peak; its neighbours then settle where it is.
+    lattice = np.zeros_like(inside)
+    lattice[::2, ::2] = True
+    cells = np.flatnonzero(inside & lattice) if (inside & lattice).any() else np.arange(1)
+    best = cells[np.argsort(-model.view_forest.mean(raw[cells])[:, 1:].max(axis=1), kind="stable")[:8]]
+    around = (np.arange(-1, 2)[:, None] * inside.shape[1] + np.arange(-1, 2)).ravel()
+    cells = np.unique(np.clip(best[:, None] + around, 0, inside.size - 1))
+    probabilities = model.view_forest.mean(raw[cells])[:, 1:]
+    row, view = np.unravel_index(probabilities.argmax(), probabilities.shape)
+    phase, orientation = angle_mixtures(model.phase_forests[view], raw[cells[row : row + 1]], model.features.orders)
+    x, y = cell_centres(*np.divmod(cells[row : row + 1], inside.shape[1]))[0]
+    return Estimate(int(view), x, y, orientation.mean()[0], phase.mean()[0], confidence=float(probabilities[row, view]))
+
+
+def thresholded(estimate: Estimate, threshold: float = VISIBLE_PROBABILITY) -> Estimate:
+    return estimate if estimate.confidence >= threshold else Estimate(confidence=1 - estimate.confidence)
+
+
+def frame_times(cine: Cine) -> np.ndarray:
+    return np.arange(len(cine.frames)) / NOMINAL_FPS if cine.times_s is None else cine.times_s
+
+
+def untimed(parameters: FilterParameters) -> FilterParameters:
+    """For a clip with no times, which is taken to run at `NOMINAL_FPS`: its true rate may be half or twice that."""
+    slowest, fastest = parameters.rate_limits_bpm
+    return replace(parameters, rate_limits_bpm=(slowest / 2, fastest * 2), rate_noise=parameters.rate_noise * 2)
+
+
+def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Estimate | None]:
+    """Each row of anchors, as `ParticleFilter.pin` takes it."""
+    centres = reduction.to_working(np.column_stack([anchors.x_px, anchors.y_px]))
+    for row, words in enumerate(anchors.anchored):
+        view = model.views.index(anchors.view[row]) if anchors.view[row] in model.views else -1
+        visible = anchors.visible[row] if "visible" in words else 1 if "centre" in words or view >= 0 else np.nan
+        angles = np.radians(anchors.orientation_deg[row]), anchors.phase_rad[row]
+        yield Estimate(view, *centres[row], *angles, confidence=visible) if words else None
+
+
+def estimate_columns(
+    estimates: list[Estimate], model: Model, reduction: Reduction, radius: float
+) -> dict[str, np.ndarray]:
+    views, x, y, orientation, phase, rate, confidence = np.array(estimates, dtype=float).T
+    x, y = reduction.to_recording(np.column_stack([x, y])).T
+    return {
+        "visible": views >= 0,
+        "view": np.array(model.views, dtype=object)[views.astype(int)],
+        "x_px": x,
+        "y_px": y,
+        "radius_px": np.full(len(views), radius),
+        "orientation_deg": np.degrees(orientation),
+        "mirrored": np.full(len(views), np.nan),
+        "phase_rad": phase,
+        "heart_rate_bpm": rate / BPM,
+        "confidence": confidence,
+    }

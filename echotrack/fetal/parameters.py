@@ -1,0 +1,71 @@
+"""The method's parameters. `PAPER` holds the values of Bridge et al.; the defaults are what the bundled model uses."""
+
+from dataclasses import dataclass
+
+WINDOW_PX = 30  # frames are scaled until the feature window has this radius
+RADIUS_RANGE = (0.06, 0.42)  # the heart's radius over the side of a square as large as the scan
+POOLING = 3  # the basis is smooth, so channels are averaged over blocks of this size before it is applied
+
+
+@dataclass(frozen=True)
+class FeatureParameters:
+    representations: tuple[str, ...] = ("intensity", "gradient", "motion")
+    rings: int = 4  # J
+    max_order: int = 3  # K
+    harmonics: int = 2  # M
+    window: float = 1.25  # in heart radii
+    couple_across: bool = True  # also couple features of different representations
+
+    @property
+    def radius_px(self) -> float:
+        """The heart's radius in a scaled frame."""
+        return WINDOW_PX / self.window
+
+
+@dataclass(frozen=True)
+class ForestParameters:
+    trees: int = 24
+    max_depth: int = 14
+    min_node_size: int = 30
+    min_class_gain: float = 0.01  # nats
+    min_phase_gain: float = 0.01
+    feature_share: float = 0.1
+    sample_share: float = 0.5
+    samples_per_view: int = 15000
+    mining: bool = True  # grow two thirds of the classifier's trees on the background that fools the first third
+
+
+@dataclass(frozen=True)
+class TrainingParameters:
+    features: FeatureParameters = FeatureParameters()
+    forests: ForestParameters = ForestParameters()
+    frames: int = 12000  # at most this many labelled frames are drawn, the same number from each case
+    pose_network: bool = True  # which `smooth` and the search for the heart's size need
+
+
+PAPER = TrainingParameters(
+    FeatureParameters(("gradient", "motion"), rings=3, window=1.0, couple_across=False),
+    ForestParameters(8, 10, 50, min_class_gain=0.05, feature_share=0.25, samples_per_view=5000, mining=False),
+    pose_network=False,
+)
+
+
+@dataclass(frozen=True)
+class FilterParameters:
+    """Noise levels and switching probabilities are for one frame at `NOMINAL_FPS`, and are scaled to other rates."""
+
+    particles: int = 1000
+    hidden_fraction: float = 0.3  # q_h
+    reappearance: float = 0.4  # p_{h -> v}
+    hidden_weight: float = 0.2
+    same_view: float = 0.9
+    position_noise: float = 1 / 30  # radii
+    orientation_noise: float = 0.05  # rad
+    phase_noise: float = 0.08  # rad
+    rate_noise: float = 0.2  # rad/s
+    rate_limits_bpm: tuple[float, float] = (100, 200)
+    scouts: float = 0.1  # the share of hidden particles that start afresh on each frame
+    renewal: float = 0.01  # the share of particles that draw a variable afresh on each frame
+
+
+NOMINAL_FPS = 30.0

@@ -1,0 +1,197 @@
+"""The particle filter of sections 4 and 5, with the three stages of re-weighting that its authors later used."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from echotrack.fetal.dynamics import Dynamics
+from echotrack.fetal.parameters import NOMINAL_FPS, FilterParameters
+from echotrack.fetal.potentials import Observation
+
+BPM = 2 * np.pi / 60  # in rad/s
+POSITION_BANDWIDTH = 1 / 6  # radii
+ANGLE_BANDWIDTH = np.radians(41)
+
+
+class Estimate(NamedTuple):
+    """One frame's state in working pixels and radians. NaN is unknown; `view` is -1 where the heart is hidden."""
+
+    view: int = -1
+    x: float = np.nan
+    y: float = np.nan
+    orientation: float = np.nan
+    phase: float = np.nan
+    rate: float = np.nan  # rad/s
+    confidence: float = np.nan
+
+
+@dataclass(eq=False)
+class Particles:
+    """The six variables of Eq. 1, and which way round the image is, on which the view transitions depend."""
+
+    hidden: np.ndarray
+    view: np.ndarray
+    xy: np.ndarray
+    orientation: np.ndarray
+    phase: np.ndarray
+    rate: np.ndarray
+    side: np.ndarray
+
+    def taken(self, which: np.ndarray) -> "Particles":
+        return Particles(*(values[which] for values in vars(self).values()))
+
+
+class ParticleFilter:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        parameters: FilterParameters,
+        mask: np.ndarray,
+        radius: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.dynamics, self.parameters, self.radius, self.rng = dynamics, parameters, radius, rng
+        self.places = np.argwhere(mask)[:, ::-1].astype(float)
+        self.rate_limits = np.multiply(parameters.rate_limits_bpm, BPM)
+        count = parameters.particles
+        self.particles = Particles(
+            rng.random(count) < parameters.hidden_fraction,
+            rng.integers(len(dynamics.change_means), size=count),
+            rng.choice(self.places, count),
+            rng.uniform(0, 2 * np.pi, count),
+            rng.uniform(0, 2 * np.pi, count),
+            self._prior_rates(count),
+            rng.choice((-1.0, 1.0), count),
+        )
+
+    def step(
+        self, observation: Observation, flow: np.ndarray | None, interval_s: float, anchor: Estimate | None = None
+    ) -> Estimate:
+        self.predict(flow, interval_s)
+        self._weigh_views(observation)
+        self._weigh_angles(observation)
+        if anchor is not None:
+            self.pin(anchor)
+        return self.estimate()
+
+    def predict(self, flow: np.ndarray | None, interval_s: float) -> None:
+        """Algorithm 2."""
+        now, parameters, rng = self.particles, self.parameters, self.rng
+        count, elapsed = len(now.view), interval_s * NOMINAL_FPS
+        reappearance = 1 - (1 - parameters.reappearance) ** elapsed
+        disappearance = reappearance * parameters.hidden_fraction / (1 - parameters.hidden_fraction)  # Eq. 4
+        self._send_scouts()
+        now.hidden = now.hidden ^ (rng.random(count) < np.where(now.hidden, reappearance, disappearance))
+
+        views, before = len(self.dynamics.change_means), now.view.copy()
+        noise = rng.standard_normal((count, 4))
+        change = (
+            noise[:, :3]
+            * np.sqrt(elapsed)
+            * (parameters.position_noise, parameters.position_noise, parameters.orientation_noise)
+        )
+        switching = np.flatnonzero(rng.random(count) > parameters.same_view**elapsed) if views > 1 else np.arange(0)
+        now.view[switching] = (before[switching] + rng.integers(1, max(views, 2), len(switching))) % views
+        pairs = before[switching], now.view[switching]
+        change[switching] = self.dynamics.change_means[pairs] + np.einsum(
+            "nij,nj->ni", self.dynamics.change_factors[pairs], noise[switching, :3]
+        )
+
+        if flow is not None:
+            cols, rows = np.clip(now.xy.round(), 0, np.array(flow.shape[1::-1]) - 1).astype(int).T
+            now.xy += flow[rows, cols]
+        shift = self.radius * (change[:, 0] + 1j * now.side * change[:, 1]) * np.exp(1j * now.orientation)
+        now.xy += np.column_stack([shift.real, -shift.imag])
+        now.orientation += now.side * change[:, 2]
+        now.phase += now.rate * interval_s + parameters.phase_noise * np.sqrt(elapsed) * rng.standard_normal(count)
+        now.rate = np.clip(now.rate + parameters.rate_noise * np.sqrt(elapsed) * noise[:, 3], *self.rate_limits)
+
+    def _send_scouts(self) -> None:
+        """Some hidden particles start afresh, so that a wrong first lock, or a lost heart, is not final."""
+        now, rng = self.particles, self.rng
+        scouts = np.flatnonzero(now.hidden & (rng.random(len(now.view)) < self.parameters.scouts))
+        now.xy[scouts] = rng.choice(self.places, len(scouts))
+        now.view[scouts] = rng.integers(len(self.dynamics.change_means), size=len(scouts))
+        now.orientation[scouts], now.phase[scouts] = rng.uniform(0, 2 * np.pi, (2, len(scouts)))
+        # Each variable also gets fresh guesses of its own, since resampling on the others thins them out.
+        draws = rng.random((4, len(now.view))) < self.parameters.renewal
+        now.orientation[draws[0]] = rng.uniform(0, 2 * np.pi, draws[0].sum())
+        now.phase[draws[1]] = rng.uniform(0, 2 * np.pi, draws[1].sum())
+        now.rate[draws[2]] = self._prior_rates(draws[2].sum())
+        now.side[draws[3]] *= -1
+
+    def _prior_rates(self, count: int) -> np.ndarray:
+        return np.clip(self.rng.gamma(*self.dynamics.rate_prior, size=count), *self.rate_limits)
+
+    def _weigh_views(self, observation: Observation) -> None:
+        now = self.particles
+        weights = np.full(len(now.view), self.parameters.hidden_weight)
+        seen = ~now.hidden
+        weights[seen] = observation.view_probabilities(now.xy[seen], now.view[seen])
+        self.particles = now.taken(self._resampled(weights + 1e-9))
+
+    def _weigh_angles(self, observation: Observation) -> None:
+        """Phase, then orientation. Resampling within each view leaves the shares of the first stage as they are."""
+        now = self.particles
+        order = np.arange(len(now.view))
+        for view in np.unique(now.view[~now.hidden]):
+            members = np.flatnonzero(~now.hidden & (now.view == view))
+            phases, orientations, cells = observation.angles(now.xy[members], view)
+            kept = self._resampled(phases.density(cells, now.phase[members]))
+            kept = kept[self._resampled(orientations.density(cells[kept], now.orientation[members[kept]]))]
+            order[members] = members[kept]
+        self.particles = now.taken(order)
+
+    def _resampled(self, weights: np.ndarray) -> np.ndarray:
+        """Systematic resampling."""
+        totals = np.cumsum(weights)
+        return np.searchsorted(
+            totals, (np.arange(len(weights)) + self.rng.random()) * (totals[-1] / len(weights))
+        ).clip(0, len(weights) - 1)
+
+    def pin(self, anchor: Estimate) -> None:
+        """Give every particle the values that a person set. Their confidence is the visibility."""
+        now = self.particles
+        if np.isfinite(anchor.confidence):
+            now.hidden[:] = anchor.confidence == 0
+        if anchor.view >= 0:
+            now.view[:] = anchor.view
+        for values, value in (
+            (now.xy, (anchor.x, anchor.y)),
+            (now.orientation, anchor.orientation),
+            (now.phase, anchor.phase),
+        ):
+            if np.isfinite(value).all():
+                values[:] = value
+
+    def estimate(self) -> Estimate:
+        """Majority visibility, majority view, then mean shift with flat kernels."""
+        now = self.particles
+        hidden_share = float(now.hidden.mean())
+        if hidden_share > 0.5:
+            return Estimate(confidence=hidden_share)
+        view = int(np.bincount(now.view[~now.hidden]).argmax())
+        members = np.flatnonzero(~now.hidden & (now.view == view))
+        centre, near = mean_shift(now.xy[members] @ (1, 1j), POSITION_BANDWIDTH * self.radius)
+        members = members[near]
+        chord = 2 * np.sin(ANGLE_BANDWIDTH / 2)
+        orientation, _ = mean_shift(np.exp(1j * now.orientation[members]), chord)
+        phase, in_step = mean_shift(np.exp(1j * now.phase[members]), chord)
+        angles = np.angle([orientation, phase])
+        return Estimate(
+            view, centre.real, centre.imag, *angles, now.rate[members[in_step]].mean(), len(members) / len(now.view)
+        )
+
+
+def mean_shift(points: np.ndarray, bandwidth: float) -> tuple[complex, np.ndarray]:
+    """The densest mode of points in the complex plane, and which of them lie within `bandwidth` of it."""
+    starts = points[:: len(points) // 12 + 1]
+    neighbours = np.abs(points - starts[:, None]) <= bandwidth
+    near = neighbours[neighbours.sum(axis=1).argmax()]
+    for _ in range(10):
+        mode = points[near].mean()
+        before, near = near, np.abs(points - mode) <= bandwidth
+        if np.array_equal(before, near):
+            break
+    return mode, near

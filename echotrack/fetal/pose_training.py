@@ -1,0 +1,147 @@
+"""Trains the pose network on crops, with fresh poses at every step and its own mistakes as hard negatives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from echotrack.fetal.augmentation import CROP_PX
+from echotrack.fetal.network import Network, improved, loss_gradient
+from echotrack.fetal.patches import DESCRIPTOR_SIZE, describe, stepped, steps_between
+from echotrack.fetal.samples import Crop
+from echotrack.progress import Progress, reporting
+from echotrack.threads import thread_map
+
+HIDDEN_WIDTHS = (256, 128)
+BATCH = 256
+PASSES = 60  # poses shown for each crop
+MINING_ROUNDS = 16
+# Errors of position (radii), turn (radians) and log size: within which a pose is on the heart, and beyond which it is not.
+ON_HEART = np.array([0.24, 0.38, 0.2])
+OFF_HEART = np.array([0.42, 0.7, 0.36])
+STEP_REACH = np.array([0.6, 0.8, 0.45])
+
+
+def new_network(class_count: int, rng: np.random.Generator) -> Network:
+    widths = (DESCRIPTOR_SIZE, *HIDDEN_WIDTHS, 5 * class_count + 1)
+    layers = [
+        rng.normal(0, inputs**-0.5, (inputs + 1, outputs)) for inputs, outputs in zip(widths, widths[1:], strict=False)
+    ]
+    layers[-1] *= 0.1
+    return Network([layer.astype(np.float32) for layer in layers])
+
+
+def adapted(network: Network, its_classes: Sequence[str], classes: Sequence[str], rng: np.random.Generator) -> Network:
+    """A copy of `network` with outputs for `classes`. Those that it already has keep their weights."""
+    head = new_network(len(classes), rng).layers[-1]
+    old_head = network.layers[-1]
+    for index, name in enumerate(classes):
+        if name in its_classes:
+            old = its_classes.index(name)
+            head[:, index] = old_head[:, old]
+            head[:, len(classes) + 4 * index :][:, :4] = old_head[:, len(its_classes) + 4 * old :][:, :4]
+    head[:, -1] = old_head[:, -1]
+    return Network([*(layer.copy() for layer in network.layers[:-1]), head])
+
+
+class PoseTrainer:
+    def __init__(
+        self, crops: Sequence[Crop], classes: Sequence[str], radius_px: float, rng: np.random.Generator
+    ) -> None:
+        self.rng, self.radius_px = rng, radius_px
+        self.maps = np.array([crop.maps for crop in crops])
+        self.truths = np.array([crop.pose for crop in crops])
+        self.classes = np.array([classes.index(crop.view) if crop.view else 0 for crop in crops])
+        self.mirrored = np.array([crop.mirrored for crop in crops])
+        central = np.abs(self.truths[:, :2] - CROP_PX / 2).max(axis=1) < CROP_PX / 4
+        self.hearts = np.flatnonzero(central & (np.abs(np.log(self.truths[:, 3] / radius_px)) < 0.3))
+        self.hard_crops, self.hard_poses = self._anywhere(BATCH)
+
+    def fit(self, network: Network, learning_rate: float, threads: int | None, progress: Progress) -> Network:
+        """Adam with a cosine schedule. Changes `network` in place."""
+        steps = max(PASSES * len(self.maps) // BATCH, 200)
+        moments = [np.zeros((2, *layer.shape), np.float32) for layer in network.layers]
+        for step in reporting(range(steps), steps, "Training the pose network", progress):
+            if step % (steps // MINING_ROUNDS) == 0 and step:
+                self._mine(network, threads)
+            rate = learning_rate * min(1, (step + 1) / 100) * (1 + np.cos(np.pi * step / steps)) / 2
+            for layer, slope, moment in zip(network.layers, self._gradients(network), moments, strict=True):
+                _adam(layer.ravel(), slope.ravel(), moment.reshape(2, -1), np.float32(rate))
+        return network
+
+    def _gradients(self, network: Network) -> list[np.ndarray]:
+        hard = self.rng.integers(len(self.hard_crops), size=BATCH // 4)
+        parts = [
+            self._near_hearts(5 * BATCH // 8),
+            self._anywhere(BATCH // 8),
+            (self.hard_crops[hard], self.hard_poses[hard]),
+        ]
+        crops, poses = (np.concatenate(column) for column in zip(*parts, strict=True))
+        sides = self.rng.choice((-1.0, 1.0), len(crops))
+        verdicts, steps = self._targets(crops, poses)
+        steps[:, 1:3] *= sides[:, None]
+        mirrored = np.where(verdicts == 1, np.abs(self.mirrored[crops] - (sides < 0)), np.nan)
+        descriptors = describe(self.maps, crops, poses, sides)
+        # Dropping whole points keeps the network from memorising the speckle of single images.
+        points = descriptors.reshape(len(crops), 4, -1)
+        points *= (self.rng.random((len(crops), 1, points.shape[2]), dtype=np.float32) > 0.15) / np.float32(0.85)
+        values = network.activations(descriptors)
+        slope = loss_gradient(values[-1], self.classes[crops], verdicts, steps, mirrored)
+        return network.gradients(values, slope)
+
+    def _targets(self, crops: np.ndarray, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        steps = steps_between(poses, self.truths[crops])
+        distances = np.hypot(*(poses[:, :2] - self.truths[crops, :2]).T) / poses[:, 3]
+        # A heart labelled without an orientation is matched at any.
+        errors = np.column_stack([np.nan_to_num(distances, nan=np.inf), np.abs(np.nan_to_num(steps[:, 2:]))])
+        verdicts = np.where(
+            (errors < ON_HEART).all(axis=1), 1.0, np.where((errors > OFF_HEART).any(axis=1), 0.0, np.nan)
+        )
+        return verdicts, np.where((errors < STEP_REACH).all(axis=1, keepdims=True), steps, np.nan)
+
+    def _near_hearts(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        crops = self.rng.choice(self.hearts, count)
+        poses = self.truths[crops]
+        poses[:, 2] = np.where(np.isnan(poses[:, 2]), self.rng.uniform(0, 2 * np.pi, count), poses[:, 2])
+        spread = self.rng.choice((0.4, 1.0, 1.9), (count, 1), p=(0.4, 0.35, 0.25))
+        return crops, stepped(poses, self.rng.normal(0, (0.13, 0.13, 0.2, 0.1), (count, 4)) * spread)
+
+    def _anywhere(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        centres = self.rng.uniform(0.27 * CROP_PX, 0.73 * CROP_PX, (count, 2))
+        radii = self.radius_px * np.exp(self.rng.normal(0, 0.1, count))
+        return self.rng.integers(len(self.maps), size=count), np.column_stack(
+            [centres, self.rng.uniform(0, 2 * np.pi, count), radii]
+        )
+
+    def _mine(self, network: Network, threads: int | None) -> None:
+        """Climb from random poses, as the search does, and keep the most convincing wrong ends."""
+
+        def climb(start: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            crops, poses = start
+            for share in (2, 2):
+                verdict = network.judge(self.maps, crops, poses)
+                best = np.argsort(-verdict.log_odds.max(axis=1))[: len(crops) // share]
+                crops, poses = crops[best], improved(poses, verdict)[best]
+            wrong = (self._targets(crops, poses)[0] == 0) & (
+                np.abs(poses[:, :2] - CROP_PX / 2).max(axis=1) < 0.3 * CROP_PX
+            )
+            return crops[wrong], poses[wrong], network.judge(self.maps, crops[wrong], poses[wrong]).log_odds.max(axis=1)
+
+        starts = [self._anywhere(1024) for _ in range(3 * len(self.maps) // 1024 + 1)]
+        crops, poses, log_odds = (
+            np.concatenate(column) for column in zip(*thread_map(climb, starts, threads), strict=True)
+        )
+        worst = np.argsort(-log_odds)[: len(self.maps) // 4]
+        self.hard_crops = np.concatenate([crops[worst], self.hard_crops[: len(self.maps)]])
+        self.hard_poses = np.concatenate([poses[worst], self.hard_poses[: len(self.maps)]])
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _adam(weights: np.ndarray, slopes: np.ndarray, moments: np.ndarray, rate: np.float32) -> None:
+    mean, power = moments[0], moments[1]
+    decay, tiny = np.float32(1) - rate * np.float32(0.15), np.float32(1e-14)
+    for index in range(len(weights)):
+        slope = slopes[index] + tiny  # keeps the moments of unused weights out of the slow subnormal range
+        mean[index] += np.float32(0.1) * (slope - mean[index])
+        power[index] += np.float32(0.01) * (slope * slope - power[index])
+        weights[index] = weights[index] * decay - rate * mean[index] / (np.sqrt(power[index]) + np.float32(1e-8))

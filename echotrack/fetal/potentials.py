@@ -1,0 +1,80 @@
+"""The observation potentials of section 6, for one frame, computed only at the cells that are asked about."""
+
+import numpy as np
+from numba import njit
+from scipy.special import i0e
+
+from echotrack.fetal.features import cells_of
+from echotrack.fetal.forest import Forest
+from echotrack.fetal.model import Model
+
+
+class Mixtures:
+    """For each of some cells, the von Mises distributions that a forest's trees give an angle."""
+
+    def __init__(self, means: np.ndarray, concentrations: np.ndarray) -> None:
+        self.resultants = (concentrations * np.exp(1j * means)).astype(np.complex64)
+        self.log_scales = -(np.log(i0e(concentrations)) + concentrations).astype(np.float32)
+
+    def density(self, cells: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """Eq. 19 averaged over the trees, relative to a uniform density."""
+        return _density(self.resultants, self.log_scales, cells, np.exp(1j * angles).astype(np.complex64))
+
+    def mean(self) -> np.ndarray:
+        return np.angle(self.resultants.sum(axis=1))
+
+
+def angle_mixtures(forest: Forest, raw: np.ndarray, orders: np.ndarray) -> tuple[Mixtures, Mixtures]:
+    """Of the phase, and of the orientation (Eq. 21)."""
+    phase, phase_concentration, chosen, offset, offset_concentration = np.moveaxis(
+        forest.values[forest.leaves(raw)], 2, 0
+    )
+    chosen = chosen.astype(np.int64)
+    direction = np.angle(np.take_along_axis(raw, chosen, axis=1)) * orders[chosen]
+    return Mixtures(phase, phase_concentration), Mixtures(direction + offset, offset_concentration)
+
+
+class Observation:
+    """One frame. A cell's features are computed when first needed, and kept for the later stages."""
+
+    def __init__(self, model: Model, frame: np.ndarray, velocity: np.ndarray | None) -> None:
+        self.model, self.shape = model, frame.shape
+        self.planes = model.features.planes(frame, velocity)
+        self._slots = np.full(self.planes.shape[1:], -1)
+        self._raw = np.empty((0, len(model.features.orders)), np.complex64)
+
+    def raw_at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The raw features of the distinct cells under these points, and each point's row among them."""
+        rows, cols = cells_of(xy, self.shape)
+        cells, inverse = np.unique(rows * self._slots.shape[1] + cols, return_inverse=True)
+        slots = self._slots.ravel()
+        new = cells[slots[cells] < 0]
+        if len(new):
+            slots[new] = len(self._raw) + np.arange(len(new))
+            self._raw = np.concatenate(
+                [self._raw, self.model.features.at(self.planes, *np.divmod(new, self._slots.shape[1]))]
+            )
+        return self._raw[slots[cells]], inverse
+
+    def view_probabilities(self, xy: np.ndarray, views: np.ndarray) -> np.ndarray:
+        """Eq. 16."""
+        raw, inverse = self.raw_at(xy)
+        return self.model.view_forest.mean(raw)[inverse, 1 + views]
+
+    def angles(self, xy: np.ndarray, view: int) -> tuple[Mixtures, Mixtures, np.ndarray]:
+        """The mixtures of phase and orientation, and each point's cell in them."""
+        raw, inverse = self.raw_at(xy)
+        return *angle_mixtures(self.model.phase_forests[view], raw, self.model.features.orders), inverse
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _density(resultants: np.ndarray, log_scales: np.ndarray, cells: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    density = np.zeros(len(cells))
+    for index in range(len(cells)):
+        cell, direction = cells[index], directions[index]
+        for tree in range(resultants.shape[1]):
+            resultant = resultants[cell, tree]
+            density[index] += np.exp(
+                resultant.real * direction.real + resultant.imag * direction.imag + log_scales[cell, tree]
+            )
+    return density / resultants.shape[1]

@@ -1,0 +1,74 @@
+"""How the probe moved the whole scene, from frame to frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from echotrack.progress import Progress, reporting
+from echotrack.threads import thread_map
+
+GRID = 9  # points along each side
+WINDOW = 15
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeMotion:
+    """A point z = x + iy of the first frame lies at turns[t] * z + shifts[t] in frame t."""
+
+    turns: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def of(
+        cls, frames: Sequence[np.ndarray], mask: np.ndarray, threads: int | None, progress: Progress
+    ) -> "ProbeMotion":
+        """A robust rigid fit to Lucas-Kanade tracks, in which the beating heart is outvoted."""
+        # The fan's edge stays put while the scene moves, so no window may touch it.
+        inside = cv2.erode(cv2.pyrDown(mask), np.ones((WINDOW, WINDOW), np.uint8), borderValue=0) == 255
+        rows, cols = np.meshgrid(*(np.linspace(0, length - 1, GRID + 2)[1:-1].astype(int) for length in inside.shape))
+        points = np.column_stack([cols.ravel(), rows.ravel()])[inside[rows, cols].ravel()].astype(np.float32)
+        steps = thread_map(lambda t: _step(frames[t - 1], frames[t], points), range(1, len(frames)), threads)
+        turns, shifts = [1 + 0j], [0j]
+        for turn, shift in reporting(steps, len(frames) - 1, "Following the probe", progress):
+            turns.append(turn * turns[-1])
+            shifts.append(turn * shifts[-1] + 2 * shift)
+        return cls(np.array(turns), np.array(shifts))
+
+    def scaled(self, scale: float) -> "ProbeMotion":
+        return ProbeMotion(self.turns, self.shifts * scale)
+
+    def carried(self, poses: np.ndarray, source: np.ndarray | int, target: np.ndarray | int) -> np.ndarray:
+        """Poses of frame `source`, where the probe alone would put them in frame `target`. The arguments broadcast."""
+        turn = self.turns[target] / self.turns[source]
+        centres = (poses[..., 0] + 1j * poses[..., 1] - self.shifts[source]) * turn + self.shifts[target]
+        return np.stack(
+            np.broadcast_arrays(centres.real, centres.imag, poses[..., 2] - np.angle(turn), poses[..., 3]), axis=-1
+        )
+
+
+def _step(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[complex, complex]:
+    if len(points) < 4:
+        return 1, 0
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+        cv2.pyrDown(previous),
+        cv2.pyrDown(current),
+        points,
+        None,
+        winSize=(WINDOW, WINDOW),
+        maxLevel=2,
+        criteria=(3, 8, 0.03),
+    )
+    starts, ends = (xy[found[:, 0] > 0].astype(float) @ (1, 1j) for xy in (points, ends))
+    if len(starts) < 4:
+        return 1, 0
+    steps = ends - starts
+    turn, shift = 1 + 0j, complex(np.median(steps.real), np.median(steps.imag))
+    for _ in range(4):
+        misses = np.abs(turn * starts + shift - ends)
+        weights = 1 / (1 + (misses / (np.median(misses) + 1e-3)) ** 2) ** 2
+        start, end = weights @ starts / weights.sum(), weights @ ends / weights.sum()
+        turn = np.exp(1j * np.angle(weights @ ((ends - end) * np.conj(starts - start))))
+        shift = end - turn * start
+    return turn, shift

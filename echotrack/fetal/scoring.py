@@ -1,0 +1,103 @@
+"""The paper's measures of how one track agrees with another (section 7.4)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from echotrack.cases import Table
+from echotrack.measure.fetal import landmarks_of_beat, shows_heart
+from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
+
+TOLERANCE = 0.25  # radii
+MISSED = "missed"
+ERROR_COLUMNS = [
+    "detection and view error",
+    "orientation error",
+    "phase error",
+    "end-diastole error (ms)",
+    "end-systole error (ms)",
+]
+RATE_COLUMNS = ["false positive rate", "true positive rate", "generous false positive rate"]
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Of one run on one clip. A measure with no frames to go on is NaN."""
+
+    errors: np.ndarray  # as ERROR_COLUMNS
+    rates: np.ndarray  # as RATE_COLUMNS
+    confusion: dict[str, dict[str, float]]  # true view, then the share of its frames given each view
+
+
+def score(truth: FetalTrack, result: FetalTrack, pixel_aspect: float = 1.0) -> Score:
+    """On the frames that both tracks hold and `truth` labels."""
+    timing = [_timing_error_ms(truth, result, phase) for phase in (0, np.pi)]
+    _, true_rows, rows = np.intersect1d(truth.frame, result.frame, return_indices=True)
+    radii = truth.radius_px[np.isfinite(truth.radius_px)]
+    truth, result = truth.rows(true_rows), result.rows(rows)
+    radius = np.where(
+        np.isfinite(truth.radius_px), truth.radius_px, np.median(radii) if len(radii) else result.radius_px
+    )
+    positive = shows_heart(truth) & (truth.visible != OBSCURED) & np.isfinite(truth.x_px) & (truth.view != "")
+    negative, claimed = np.isin(truth.visible, (HIDDEN, OBSCURED)), shows_heart(result) & (result.visible != OBSCURED)
+    placed = claimed & (
+        np.hypot(result.x_px - truth.x_px, (result.y_px - truth.y_px) * pixel_aspect) <= TOLERANCE * radius
+    )
+    right = placed & (result.view == truth.view)
+    angles = np.radians(result.orientation_deg - truth.orientation_deg), result.phase_rad - truth.phase_rad
+    errors = [mean(~right[positive]), *(mean((1 - np.cos(angle[positive & right])) / 2) for angle in angles), *timing]
+    rates = [mean(claimed[negative]), mean(right[positive]), mean((claimed & ~right)[negative])]
+    given = np.where(placed, result.view, MISSED)
+    confusion = {
+        view: {said: mean(given[positive & (truth.view == view)] == said) for said in set(given)}
+        for view in set(truth.view[positive])
+    }
+    return Score(np.array(errors), np.array(rates), confusion)
+
+
+def _timing_error_ms(truth: FetalTrack, result: FetalTrack, phase: float) -> float:
+    """From each true moment to the nearest one given. One not given within half a beat is a miss, not a timing error."""
+    true_frames, frames = (np.concatenate([[], *landmarks_of_beat(track, phase)]) for track in (truth, result))
+    timed = np.isfinite(truth.time_s)
+    if len(true_frames) < 2 or len(frames) == 0 or timed.sum() < 2:
+        return np.nan
+    true_s, given_s = (np.interp(at, truth.frame[timed], truth.time_s[timed]) for at in (true_frames, np.round(frames)))
+    gaps = np.abs(true_s[:, None] - given_s).min(axis=1)
+    return 1000 * mean(gaps[gaps <= np.median(np.diff(true_s)) / 2])
+
+
+def mean(values: Sequence[float] | np.ndarray) -> float:
+    """Of the known values."""
+    known = np.asarray(values, dtype=float)
+    known = known[np.isfinite(known)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def averaged(rows: Sequence[np.ndarray]) -> list[str | float | None]:
+    """Table cells in which each clip and run weighs the same."""
+    return [None if np.isnan(value) else round(value, 4) for value in map(mean, np.transpose(rows))]
+
+
+def confusion_table(title: str, scores: Sequence[Score]) -> Table:
+    views = sorted({view for one in scores for view in one.confusion})
+    said = [
+        *dict.fromkeys(
+            [*views, *sorted({name for one in scores for row in one.confusion.values() for name in row} - {MISSED})]
+        ),
+        MISSED,
+    ]
+    rows = [
+        [
+            view,
+            *averaged(
+                [
+                    np.array([one.confusion[view].get(name, 0) for name in said])
+                    for one in scores
+                    if view in one.confusion
+                ]
+            ),
+        ]
+        for view in views
+    ]
+    return Table(title, ["true view", *said], rows, chart="matrix")

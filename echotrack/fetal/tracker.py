@@ -1,0 +1,167 @@
+"""Tracks a cine by any of the three methods, and writes the result as a track."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from echotrack.anchors import usable_anchors
+from echotrack.atomic import PathLike
+from echotrack.errors import InputError
+from echotrack.fetal.area import sample_frames
+from echotrack.fetal.libraries import single_threaded_libraries
+from echotrack.fetal.model import Model
+from echotrack.fetal.online import detect, estimate_columns, frame_times, observations, pins, thresholded, untimed
+from echotrack.fetal.parameters import FilterParameters
+from echotrack.fetal.particles import ParticleFilter
+from echotrack.fetal.reduction import Reduction
+from echotrack.fetal.smoothing import Smoother
+from echotrack.io.models import ModelFile, read_model
+from echotrack.progress import Progress, reporting, silent
+from echotrack.recordings import Cine
+from echotrack.threads import thread_map
+from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
+
+METHODS = ("smooth", "filter", "frame")
+RADIUS_LIMITS = (0.02, 1.0)  # that a user may give, over the scan's size
+MOST_PARTICLES = 1_000_000
+DECIMALS = {
+    "x_px": 2,
+    "y_px": 2,
+    "radius_px": 2,
+    "orientation_deg": 1,
+    "phase_rad": 3,
+    "heart_rate_bpm": 1,
+    "confidence": 3,
+}
+
+
+class Tracker:
+    """Keeps what it learns from the pixels, so that tracking again with other anchors is quick.
+
+    `radius` is in x pixels; by default it is found. `particles` is for the `filter` method.
+    """
+
+    def __init__(
+        self,
+        recording: Cine,
+        *,
+        model: ModelFile | PathLike | None = None,
+        method: str | None = None,
+        radius: float | None = None,
+        spacing: Sequence[float] | None = None,
+        fps: float | None = None,
+        frames: tuple[int, int] | None = None,
+        particles: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(recording, Cine):
+            raise InputError("The fetal tracker takes a 2D cine; for volumes, use the TEE tracker.")
+        self.method, self.radius, self.seed, self.threads = method or METHODS[0], radius, seed, threads
+        if self.method not in METHODS:
+            raise InputError(f"--method must be one of {', '.join(METHODS)}, not {method}.")
+        self.filter_parameters = FilterParameters() if particles is None else FilterParameters(particles=particles)
+        if not 1 <= self.filter_parameters.particles <= MOST_PARTICLES:
+            raise InputError(f"The number of particles must be from 1 to {MOST_PARTICLES}, not {particles}.")
+        self._whole = recording.with_spacing(spacing).with_fps(fps)
+        self.recording = self._whole.excerpt(frames)
+        self.model = model if isinstance(model, ModelFile) else read_model("fetal", model)
+        self._model = Model.from_file(self.model)
+        if self._model.network is None and (self.method == "smooth" or radius is None):
+            raise InputError("This model holds only the paper's forests; give --radius, and --method filter or frame.")
+        self._smoother: Smoother | None = None
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return Reduction.of(self.recording, sample_frames(self.recording))
+
+    def track(self, anchors: FetalTrack | None = None, *, progress: Progress = silent) -> FetalTrack:
+        given = self._on_every_frame(anchors)
+        for radius in [*given.radius_px[np.isfinite(given.radius_px)], *([] if self.radius is None else [self.radius])]:
+            self.check_radius(radius)
+        with single_threaded_libraries():
+            if self.method == "smooth":
+                columns, findings = self._whole_clip(progress).columns(given, progress)
+            else:
+                columns, findings = self._frame_by_frame(given, progress), {}
+        return finished(columns, given, {**findings, "scan_area_px": self.reduction.area.tolist()})
+
+    def check_radius(self, radius: float) -> None:
+        smallest, largest = np.multiply(RADIUS_LIMITS, self.reduction.extent_px)
+        if not smallest <= radius <= largest:
+            raise InputError(
+                f"A radius of {radius:g} pixels does not fit this scan; give one from {smallest:.0f} to {largest:.0f}."
+            )
+
+    def _on_every_frame(self, anchors: FetalTrack | None) -> FetalTrack:
+        cine = self.recording
+        table = FetalTrack.from_columns(cine.frame_numbers, time_s=cine.times_s)
+        if anchors is not None:
+            anchors = usable_anchors(anchors, self._whole, cine)
+            for word, names in FetalTrack.ANCHORS.items():
+                rows = anchors.rows(anchors.is_filled(word))
+                for name in names:
+                    getattr(table, name)[rows.frame - cine.first_frame] = getattr(rows, name)
+        return table.all_anchored()
+
+    def _whole_clip(self, progress: Progress) -> Smoother:
+        if self._smoother is None:
+            self._smoother = Smoother(self.recording, self.reduction, self._model, self.radius, self.threads, progress)
+        return self._smoother
+
+    def _frame_by_frame(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
+        cine, model = self.recording, self._model
+        anchored_radii = anchors.radius_px[np.isfinite(anchors.radius_px)]
+        radius = (
+            float(np.median(anchored_radii))
+            if len(anchored_radii)
+            else self.radius or self._whole_clip(progress).radius
+        )
+        reduction = self.reduction.scaled(model.radius_px / radius)
+        times_s = frame_times(cine)
+        observed = observations(model, map(reduction.apply, cine.frames), times_s, self.threads)
+        if self.method == "frame":
+            estimates = thread_map(lambda pair: thresholded(detect(pair[0], reduction.mask)), observed, self.threads)
+        else:
+            parameters = untimed(self.filter_parameters) if cine.times_s is None else self.filter_parameters
+            engine = ParticleFilter(
+                model.dynamics, parameters, reduction.mask, model.radius_px, np.random.default_rng(self.seed)
+            )
+            steps = zip(observed, np.diff(times_s, prepend=times_s[0]), pins(anchors, model, reduction), strict=True)
+            estimates = (engine.step(*pair, interval_s, pin) for pair, interval_s, pin in steps)
+        columns = estimate_columns(
+            list(reporting(estimates, len(times_s), "Tracking", progress)), model, reduction, radius
+        )
+        if cine.times_s is None:
+            columns["heart_rate_bpm"][:] = np.nan
+        if len(times_s) == 1:
+            columns["phase_rad"][:] = columns["heart_rate_bpm"][:] = np.nan
+        return columns
+
+
+def finished(columns: dict[str, np.ndarray], anchors: FetalTrack, findings: dict[str, Any]) -> FetalTrack:
+    """The tracker's values, rounded and blank where the heart is hidden, with the anchors laid over them exactly."""
+    hidden = np.where(np.isfinite(anchors.visible), anchors.visible == HIDDEN, ~columns["visible"].astype(bool))
+    values = {name: np.round(columns[name], decimals) for name, decimals in DECIMALS.items()}
+    for name, turn in (("orientation_deg", 360), ("phase_rad", 2 * np.pi)):
+        values[name] = np.round(values[name] % turn, DECIMALS[name])
+    values["mirrored"] = columns["mirrored"]
+    values = {name: np.where(hidden & (name != "confidence"), np.nan, column) for name, column in values.items()}
+    values |= {"view": np.where(hidden, "", columns["view"]), "visible": np.where(hidden, HIDDEN, VISIBLE)}
+    for word, names in FetalTrack.ANCHORS.items():
+        values |= {name: np.where(anchors.is_anchored(word), getattr(anchors, name), values[name]) for name in names}
+    values["confidence"] = np.where(
+        anchors.is_anchored("centre") | (anchors.visible == HIDDEN), 1, values["confidence"]
+    )
+    track = FetalTrack.from_columns(anchors.frame, time_s=anchors.time_s, findings=findings, **values)
+    return replace(track, anchored=anchors.anchored)
+
+
+def track(
+    recording: Cine, *, anchors: FetalTrack | None = None, progress: Progress = silent, **options: Any
+) -> FetalTrack:
+    """The heart in every frame of a cine. `options` are those of `Tracker`."""
+    return Tracker(recording, **options).track(anchors, progress=progress)

@@ -1,0 +1,159 @@
+"""Measurements from a fetal track."""
+
+from typing import Any
+
+import numpy as np
+
+from echotrack.recordings import Cine
+from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
+
+DOUBTFUL_CONFIDENCE = 0.5
+IRREGULAR_SHARE = 0.18  # by which an early or late beat differs from the median of those around it
+M_MODE_SAMPLES = 160
+M_MODE_REACH = 1.4  # radii either side
+
+
+def stretches(values: np.ndarray, only: Any = None) -> list[tuple[int, int]]:
+    """The first and last index of each run of equal values, or of each run of the value `only`."""
+    if len(values) == 0:
+        return []
+    firsts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+    runs = zip(firsts.tolist(), [*(firsts[1:] - 1).tolist(), len(values) - 1], strict=True)
+    return [(first, last) for first, last in runs if only is None or values[first] == only]
+
+
+def shows_heart(track: FetalTrack) -> np.ndarray:
+    return (track.visible != HIDDEN) & ((track.visible > HIDDEN) | np.isfinite(track.x_px))
+
+
+def summarise(track: FetalTrack, *, mm_per_pixel: tuple[float, float] | None = None) -> dict[str, Any]:
+    """The measurements of `summary.json`. docs/fetal-method.md defines them."""
+    track = track.rows(np.argsort(track.frame, kind="stable"))
+    seen = shows_heart(track)
+    diastoles, systoles = landmarks_of_beat(track, 0), landmarks_of_beat(track, np.pi)
+    beats = _beats(track, diastoles, systoles)
+    lengths_s = [beat["length_s"] for beat in beats if beat["length_s"]]
+    radius = _number(np.median, track.radius_px[seen], 2)
+    views = np.where(seen, track.view, "")
+    summary = {
+        "atrial_rate_bpm": None,
+        **(
+            {}
+            if seen.any()
+            else {"advice": "No heart was found. If there is one, mark its centre on a frame and track again."}
+        ),
+        **track.findings,
+        "found": bool(seen.any()),
+        "heart_rate_bpm": round(60 / float(np.mean(lengths_s)), 1)
+        if lengths_s
+        else _number(np.mean, track.heart_rate_bpm[seen], 1),
+        "frames_per_beat": _number(
+            np.mean, [beat["length_frames"] for beat in beats] or [track.findings.get("frames_per_beat")], 2
+        ),
+        "beat_count": len(beats),
+        "irregular_beat_count": sum(beat["irregular"] for beat in beats),
+        "beats": beats,
+        "end_diastole_frames": [round(frame) for run in diastoles for frame in run],
+        "end_systole_frames": [round(frame) for run in systoles for frame in run],
+        "visible_share": _number(np.mean, seen, 3),
+        "view_stretches": [
+            {"view": views[first], "first_frame": int(track.frame[first]), "last_frame": int(track.frame[last])}
+            for first, last in stretches(views)
+            if views[first]
+        ],
+        "best_frames": {view: _best_frame(track, views == view) for view in dict.fromkeys(views) if view},
+        "tracking_radius_px": radius,
+        "tracking_radius_mm": round(radius * mm_per_pixel[0], 2) if radius and mm_per_pixel else None,
+        "mm_per_pixel": list(mm_per_pixel) if mm_per_pixel else None,
+        "mean_confidence": _number(np.mean, track.confidence, 3),
+        "doubtful_stretches": [
+            track.frame[[*run]].tolist() for run in stretches(track.confidence < DOUBTFUL_CONFIDENCE, True)
+        ],
+    }
+    return summary | {
+        name: round(summary[name], 1) for name in ("atrial_rate_bpm", "atrial_frames_per_beat") if summary.get(name)
+    }
+
+
+def landmarks_of_beat(track: FetalTrack, phase: float) -> list[np.ndarray]:
+    """For each unbroken sight of the heart, the fractional frames at which it passes `phase`."""
+    passings = []
+    for first, last in stretches(track.visible != HIDDEN, True):
+        rows = first + np.flatnonzero(np.isfinite(track.phase_rad[first : last + 1]))
+        if len(rows) == 0:
+            continue
+        frames, steps = track.frame[rows], np.diff(track.phase_rad[rows])
+        # Between neighbouring frames the phase takes the short way. Between a person's sparse marks it only advances.
+        steps = np.where(
+            np.diff(frames) == 1, (steps + np.pi / 2) % (2 * np.pi) - np.pi / 2, 2 * np.pi - (-steps) % (2 * np.pi)
+        )
+        cycles = np.maximum.accumulate(np.cumsum([track.phase_rad[rows[0]] - phase, *steps])) / (2 * np.pi)
+        wholes = np.arange(np.ceil(cycles[0] - 1e-3), np.floor(cycles[-1] + 1e-3) + 1)
+        passed = np.interp(wholes, cycles, frames)
+        # Nothing is made up across a gap in the phase.
+        passings.append(passed[np.isin(np.round(passed), frames)])
+    return passings
+
+
+def _beats(track: FetalTrack, diastoles: list[np.ndarray], systoles: list[np.ndarray]) -> list[dict[str, Any]]:
+    timed = np.isfinite(track.time_s)
+    beats = []
+    for starts, ends in zip(diastoles, systoles, strict=True):
+        for start, following in zip(starts[:-1], starts[1:], strict=True):
+            inside = ends[(ends > start) & (ends < following)]
+            times_s = (
+                np.interp([start, following], track.frame[timed], track.time_s[timed]) if timed.sum() > 1 else [np.nan]
+            )
+            beats.append(
+                {
+                    "end_diastole_frame": round(start),
+                    "end_systole_frame": round(inside[0]) if len(inside) else None,
+                    "length_frames": round(float(following - start), 2),
+                    "length_s": _number(np.ptp, times_s, 4),
+                }
+            )
+    lengths = np.array([beat["length_s"] or beat["length_frames"] for beat in beats])
+    usual = [np.median(lengths[max(index - 3, 0) : index + 4]) for index in range(len(beats))]
+    return [
+        beat | {"irregular": bool(abs(length / typical - 1) > IRREGULAR_SHARE)}
+        for beat, length, typical in zip(beats, lengths, usual, strict=True)
+    ]
+
+
+def _best_frame(track: FetalTrack, rows: np.ndarray) -> int:
+    """The surest frame, and among equals the one nearest end-diastole, when the chambers are largest."""
+    merit = (
+        np.nan_to_num(track.confidence, nan=1)
+        + 0.01 * np.nan_to_num(np.cos(track.phase_rad))
+        - (track.visible == OBSCURED)
+    )
+    return int(track.frame[np.where(rows, merit, -np.inf).argmax()])
+
+
+def _number(reduce: Any, values: Any, decimals: int) -> float | None:
+    known = np.asarray(values, dtype=float)
+    known = known[np.isfinite(known)]
+    return round(float(reduce(known)), decimals) if len(known) else None
+
+
+def m_mode(cine: Cine, track: FetalTrack) -> np.ndarray:
+    """(samples, frames) uint8 along a line that moves with the heart, apex at the top. Black where it is hidden.
+
+    The line is slanted, so that it crosses a ventricle and the opposite atrium.
+    """
+    image = np.zeros((M_MODE_SAMPLES, len(cine.frames)), np.uint8)
+    usable = shows_heart(track) & np.isfinite(track.x_px + track.radius_px)
+    rows = dict(zip(track.frame[usable].tolist(), np.flatnonzero(usable), strict=True))
+    for index, frame in enumerate(cine.frames):
+        row = rows.get(cine.first_frame + index)
+        if row is None:
+            continue
+        angle = np.radians(
+            np.nan_to_num(track.orientation_deg[row] + (-35 if track.mirrored[row] == 1 else 35), nan=90)
+        )
+        steps = np.linspace(M_MODE_REACH, -M_MODE_REACH, M_MODE_SAMPLES) * track.radius_px[row]
+        x = np.round(track.x_px[row] + steps * np.cos(angle)).astype(int)
+        y = np.round(track.y_px[row] - steps * np.sin(angle) / cine.pixel_aspect).astype(int)
+        inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
+        image[inside, index] = frame[y[inside], x[inside]]
+    return image
