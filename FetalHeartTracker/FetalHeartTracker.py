@@ -45,7 +45,7 @@ class FetalHeartTrackerWidget(PanelWidget):
 class FetalHeartTrackerTest(ScriptedLoadableModuleTest):
     def runTest(self) -> None:
         self.delayDisplay("Tracking a phantom. The first run takes a minute.")
-        with self_test("FetalHeartTracker", size=(320, 240), frame_count=40, planes=["4C"]) as logic:
+        with self_test("FetalHeartTracker", size=(320, 240), frame_count=80, planes=["4C"]) as logic:
             assert logic.reading.summary["heart_rate_bpm"] is not None, "No heart rate was measured."
             logic.mark(view="LVOT")
             logic.wait()

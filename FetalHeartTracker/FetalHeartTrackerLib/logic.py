@@ -40,7 +40,7 @@ class FetalLogic(TrackerLogic[FetalReading]):
         return int(frame)
 
     def mMode(self, frames: range | None = None) -> np.ndarray:
-        """The grey levels along a line through the heart, as (samples, frames): by default of all the tracked frames."""
+        """The grey levels along a line through the heart, as (samples, frames): by default all tracked frames."""
         reading = self.reading
         track = reading.measured if frames is None else reading.measured.rows(np.isin(reading.measured.frame, frames))
         return m_mode(reading.grey_cine().excerpt((track.frame[0], track.frame[-1])), track)

@@ -58,7 +58,7 @@ class FetalPanel(Panel[FetalLogic]):
         marks = own.hiddenButton, own.obscuredButton, own.mirrorButton, own.endDiastoleButton, own.endSystoleButton
         for control in (*self.viewButtons.values(), *marks, own.radiusBox):
             own.require(control, (reading, NO_RECORDING))
-        isPlacing = any(task.section == "review" for task in self.logic.tasks.queue)
+        isPlacing = self.logic.tasks.is_busy("review")
         own.require(own.placeButton, (reading, NO_RECORDING), (not isPlacing, "Click in the image."))
         self._bestViews = list(reading.summary.get("best_frames", {})) if reading else []
         set_choices(own.bestFrameBox, ["Best frame of…", *self._bestViews], 0)
@@ -89,11 +89,8 @@ class FetalPanel(Panel[FetalLogic]):
     def _showMMode(self, reading: Any) -> None:
         """A long clip is shown a page at a time."""
         frames = range(reading.measured.frame[0], reading.measured.frame[-1] + 1)
-        start = int(
-            np.clip(
-                (reading.frame - frames.start) // M_MODE_FRAMES * M_MODE_FRAMES, 0, max(len(frames) - M_MODE_FRAMES, 0)
-            )
-        )
+        start = (reading.frame - frames.start) // M_MODE_FRAMES * M_MODE_FRAMES
+        start = max(min(start, len(frames) - M_MODE_FRAMES), 0)
         page = frames[start : start + M_MODE_FRAMES]
         if self._mModeOf != (reading.state, page):
             self._mModeOf = reading.state, page

@@ -9,7 +9,7 @@ from echotrack.measure.tee import KEY_FRAMES
 from echotrack.panel.logic import TrackerLogic
 from echotrack.panel.session import STATE
 from echotrack.report.colours import landmark_colour
-from echotrack.scene import placing, root_views, views
+from echotrack.scene import placing, root_views
 from echotrack.scene.tee import TeeReading, landmark_rows
 from echotrack.tracks import HINGES
 
@@ -54,13 +54,11 @@ class TeeLogic(TrackerLogic[TeeReading]):
         reading = self.reading
         if aligned and reading.plane(reading.frame) is None:
             raise InputError("The annular plane needs three hinges on this frame; track or place them first.")
-        reading.aligned = aligned
+        reading.switch("aligned", aligned)
         if aligned:
             root_views.zoom_slices()
-            reading.follow_frame()
         else:
-            views.reset_slices()
-        self.tell(STATE)
+            self.show()
 
     def render(self, shown: bool = True, *, threshold: float | None = None) -> None:
         """Show or hide the volume rendering. `threshold`, from 0 to 1, clears away fainter echoes."""
@@ -70,11 +68,12 @@ class TeeLogic(TrackerLogic[TeeReading]):
         self.tell(STATE)
 
     def trajectories(self, shown: bool = True) -> None:
-        self.reading.show_trajectories(shown)
+        self.reading.switch("trajectories", shown)
 
     def show(self) -> None:
         root_views.rendering_of(self.reading.volume)
         super().show()
+        root_views.put_probe_on_top(self.reading.volume)
         self.reading.frame_root()
         if self.reading.aligned:
             root_views.zoom_slices()

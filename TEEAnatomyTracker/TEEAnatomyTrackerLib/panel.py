@@ -60,7 +60,7 @@ class TeePanel(Panel[TeeLogic]):
         self._pairs = list(combinations(placed, 2))
         set_choices(own.placeBox, ["all, in turn", *self._names])
         set_choices(own.swapBox, [f"{first} and {second}" for first, second in self._pairs])
-        isPlacing = any(task.section == "review" for task in logic.tasks.queue)
+        isPlacing = logic.tasks.is_busy("review")
         own.require(own.placeButton, hasRecording, (not isPlacing, "Click in the image."))
         for control in (own.swapButton, own.swapBox):
             own.require(control, hasRecording, (self._pairs, NO_TRACK))

@@ -1,6 +1,11 @@
 # cmake -DSOURCE=... -DDESTINATION=... -P install.cmake
 # Runs the extension's own CMake files with stand-ins for Slicer's build system. Like Slicer's macro, the stand-in puts
 # each listed file, and no other, under one folder at its relative path.
+cmake_minimum_required(VERSION 3.20)
+
+function(cmake_minimum_required)
+endfunction()
+
 function(project)
 endfunction()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageQt
 
-from host.shell import CHECKOUT, Shell
+from host.shell import CHECKOUT, MODULES, Shell
 from host.user import User
 
 PANEL_WIDTH = 440
@@ -44,16 +44,21 @@ def beside(user, rows, width):
 
 
 def save(pixels, path):
-    """256 colours keep the file small. Covering the range of colours, not their numbers, keeps thin lines true."""
-    picture = Image.fromarray(pixels)
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+    """A palette keeps the file small: 86 even greys for the scan, and the rest for what has colour."""
+    has_colour = np.ptp(pixels, axis=2) > 0
+    colours = Image.fromarray(pixels[has_colour][None]).quantize(170, Image.Quantize.MAXCOVERAGE)
+    indices = pixels[..., 0] // 3
+    indices[has_colour] = 86 + np.array(colours)[0]
+    picture = Image.fromarray(indices)
+    picture.putpalette([*np.repeat(np.arange(86) * 3, 3).tolist(), *colours.getpalette()[: 170 * 3]])
+    picture.save(path, optimize=True)
 
 
 def fetal(shell, folder):
     user = User(shell, "FetalHeartTracker")
     user.click("sampleButton")
     user.click("trackButton")
-    user.choose("bestFrameBox", "4C")
+    user.click_strip(user.panel.review.timeline, user.reading.summary["end_systole_frames"][0] - 1)
     save(views_picture(user, [["Red"]], 560, 420), folder / "fetal-overlay.png")
     centre = user.marker("handles")[0]
     user.drag(centre, centre + np.array([0.7, 0.3, 0]))
@@ -72,12 +77,22 @@ def tee(shell, folder):
     save(beside(user, [["Red", "3D"], ["Green", "Yellow"]], 840), folder / "tee-panel.png")
 
 
+def icon(shell, path):
+    """The extension's icon: the two modules' own."""
+    canvas = Image.new("RGBA", (128, 128))
+    for name, corner in zip(MODULES, (0, 52), strict=True):
+        drawn = shell.qt.QIcon(str(CHECKOUT / name / f"Resources/Icons/{name}.svg")).pixmap(76, 76)
+        canvas.alpha_composite(ImageQt.fromqpixmap(drawn).convert("RGBA"), (corner, corner))
+    canvas.save(path, optimize=True)
+
+
 def main(folder=CHECKOUT / "Resources" / "Screenshots"):
     with tempfile.TemporaryDirectory() as home:
         shell = Shell(Path(home))
         shell.application.setFont(shell.qt.QFont("DejaVu Sans", 8))
         shell.load_modules()
         try:
+            icon(shell, Path(folder).parent / "EchoTrack.png")
             fetal(shell, Path(folder))
             tee(shell, Path(folder))
         finally:

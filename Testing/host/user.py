@@ -37,12 +37,12 @@ class User:
         self.settle(wait)
 
     def type(self, name, text):
+        """Like most people, this user does not press Enter afterwards."""
         control = self.reach(name)
+        control.setFocus()
         control.selectAll()
         QTest.keyClick(control, Qt.Key_Delete)
         QTest.keyClicks(control, text)
-        QTest.keyClick(control, Qt.Key_Return)
-        control.clearFocus()
         self.settle()
 
     def choose(self, name, text):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pydicom.examples
 import pytest
@@ -5,7 +7,7 @@ import slicer
 from host.recordings import assert_same_track, open_with_true_track, phantom, phantom_file
 
 import echotrack
-from echotrack.tracks import FetalTrack
+from echotrack.io.pixels import cine_pixels
 
 
 def pixels_of(user, colour):
@@ -97,8 +99,7 @@ def test_the_timeline_and_m_mode_lead_to_doubtful_and_best_frames(fetal, tmp_pat
     assert "No frame is doubtful" in fetal["doubtfulButton"].toolTip
     confidence = np.full(len(truth), 0.9)
     confidence[[7, 8, 9, 20, 21, 22]] = 0.2, 0.1, 0.2, 0.1, 0.2, 0.2
-    columns = {name: getattr(truth, name) for name in truth.columns()}
-    FetalTrack.from_columns(**{**columns, "confidence": confidence}).save(tmp_path / "doubt.csv")
+    replace(truth, confidence=confidence).save(tmp_path / "doubt.csv")
     fetal.click("importButton", choosing=tmp_path / "doubt.csv")
     for frame in (8, 20, 8):
         fetal.press("N")
@@ -132,7 +133,9 @@ def test_a_cine_from_the_dicom_module_gets_its_calibration_back_from_its_file(fe
     fetal.logic.mark(x_px=150, y_px=120, radius_px=40, orientation_deg=90)
     assert fetal.marker("handles")[1] == pytest.approx([-150, -60, 0])  # 40 wide pixels are 60 short ones
     track = fetal.logic.track()
-    assert_same_track(track, echotrack.fetal.track(echotrack.read_cine(tmp_path / "IM0001"), anchors=track))
+    cine = echotrack.read_cine(tmp_path / "IM0001")
+    cine = replace(cine, **cine_pixels(tmp_path, dataset.pixel_array, cine.times_s))  # decoded as the scene's were
+    assert_same_track(track, echotrack.fetal.track(cine, anchors=track))
 
 
 def test_a_new_frame_rate_never_leaves_the_old_heart_rate_on_show(fetal, tmp_path):

@@ -65,6 +65,15 @@ def test_each_recording_keeps_its_own_track_and_only_its_overlay_shows(fetal, tm
     assert not slicer.mrmlScene.IsNodePresent(outline)
 
 
+def test_no_overlay_stays_behind_on_an_image_that_the_user_puts_on_screen(fetal, tmp_path):
+    open_with_true_track(fetal, tmp_path)
+    other = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    for volume in (other, fetal.reading.volume):
+        slicer.util.setSliceViewerLayers(background=volume)
+        fetal.settle()
+        assert {node.GetDisplayVisibility() for node in fetal.reading.markups()} == {volume is not other}
+
+
 def test_deleted_overlay_nodes_come_back_with_the_next_change(fetal, tmp_path):
     open_with_true_track(fetal, tmp_path)
     before = fetal.marker("outline")

@@ -32,6 +32,7 @@ def correct_and_undo(user, role, shift):
 
 def export_save_and_reopen(user, role, folder):
     track, frame, marker = user.reading.track, user.reading.frame, user.marker(role)
+    user.type("seedBox", "7")
     user.click("exportButton", choosing=folder / "out")
     assert_same_track(echotrack.read_track(folder / "out/track.csv"), track)
     summary = json.loads((folder / "out/summary.json").read_text())
@@ -39,7 +40,6 @@ def export_save_and_reopen(user, role, folder):
     assert summary["model"]["sha256"]
     assert len(echotrack.read_track(folder / f"out/frame-{frame}.mrk.json", frame=frame)) >= 2
 
-    user.type("seedBox", "7")
     assert user.shell.scene.WriteToMRB(str(folder / "scene.mrb"))
     user.close_scene()
     assert not user["trackButton"].isEnabled()

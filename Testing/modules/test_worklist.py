@@ -81,5 +81,5 @@ def test_a_blind_reading_sees_no_earlier_track_and_pairs_with_it(fetal, tmp_path
     fetal.click("trackButton")
     fetal.click("acceptButton")
     fetal.click("pairsButton", choosing=tmp_path / "pairs.csv")
-    assert any({"AB", "CD"} <= set(row.values()) for row in rows_of(tmp_path / "pairs.csv"))
+    assert any({"AB", "CD (blind)"} <= set(row.values()) for row in rows_of(tmp_path / "pairs.csv"))
     fetal.click("blindBox")

@@ -21,7 +21,6 @@ from echotrack.tracks import Track
 
 # Each held recording costs its own size again in memory, and its tracker's evidence.
 RECORDINGS_HELD = 3
-SAMPLE_SEED = 1
 
 
 @dataclass
@@ -54,9 +53,10 @@ class Jobs:
         self.progress("Reading the file", 0.0)
         return self._hand_over(read_recording(self.kind, source))
 
-    def sample(self, seed: int = SAMPLE_SEED, **options: Any) -> tuple[Recording, int]:
+    def sample(self, seed: int | None = None, **options: Any) -> tuple[Recording, int]:
         self.progress("Simulating a scan", 0.0)
-        return self._hand_over(self._method().phantom(seed, **options)[0])
+        method = self._method()
+        return self._hand_over(method.phantom(method.TEST_SEEDS[0] if seed is None else seed, **options)[0])
 
     def holds(self, key: Hashable) -> bool:
         return key in self._held
@@ -96,11 +96,13 @@ class Jobs:
         settings.pop("threads", None)
         return track, build_summary(self.kind, track, held.tracker.recording, model_file, settings)
 
-    def add_case(self, key: Hashable, dataset: Path, subject: str, track: Track) -> Path:
+    def add_case(
+        self, key: Hashable, dataset: Path, subject: str, track: Track, frames: tuple[int, int] | None
+    ) -> Path:
         from echotrack.io.datasets import add_case
 
         self.progress("Adding the case", 0.0)
-        recording = self._held[key].recording
+        recording = self._held[key].recording.excerpt(frames)
         scan_area = self._method().scan_area(recording) if isinstance(recording, Cine) else None
         return add_case(dataset, subject, recording, track, scan_area=scan_area)
 

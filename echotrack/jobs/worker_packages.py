@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import re
 import shutil
 import subprocess
 import sys
@@ -72,7 +73,8 @@ def _run_pip(command: list[str], progress: Progress) -> None:
                 if line.startswith("ERROR"):
                     errors.append(" ".join(words[1:]))
                 elif words[:1] in (["Collecting"], ["Installing"]):
-                    progress(f"Downloading {words[1]}" if words[0] == "Collecting" else "Installing", 0.0)
+                    name = re.split("[<>=!~]", words[1])[0]
+                    progress(f"Downloading {name}" if words[0] == "Collecting" else "Installing", 0.0)
         except BaseException:
             pip.terminate()
             raise

@@ -21,6 +21,7 @@ class Form:
         self.widget = slicer.util.loadUI(str(path))
         self._widgets = slicer.util.childWidgetVariables(self.widget)
         self._tips: dict[str, str] = {}
+        self._missing: dict[str, str] = {}
         self._shortcuts: list[Any] = []
 
     def __getattr__(self, name: str) -> Widget:
@@ -28,7 +29,15 @@ class Form:
 
     def on_click(self, button: Widget, action: Callable[[], object], *keys: str) -> None:
         """The keys press the button, and so work only while it is enabled and on screen."""
-        connect(button.clicked, action)
+
+        def clicked() -> None:
+            # Leaving a box commits what was typed in it, and gives the keys back to the shortcuts.
+            typing_in = qt.QApplication.focusWidget()
+            if isinstance(typing_in, (qt.QLineEdit, qt.QAbstractSpinBox)):
+                typing_in.clearFocus()
+            action()
+
+        connect(button.clicked, clicked)
         for key in keys:
             shortcut = qt.QShortcut(qt.QKeySequence(key), button)
             shortcut.setContext(qt.Qt.ApplicationShortcut)
@@ -40,7 +49,10 @@ class Form:
     def require(self, widget: Widget, *conditions: tuple[object, str]) -> str:
         """Enable `widget` if every condition holds. Otherwise its tooltip starts with what is missing."""
         missing = next((reason for holds, reason in conditions if not holds), "")
-        tip = self._tips.setdefault(widget.objectName, widget.toolTip)
+        name = widget.objectName
+        if self._missing.get(name) == missing:
+            return missing
+        self._missing[name], tip = missing, self._tips.setdefault(name, widget.toolTip)
         widget.setEnabled(not missing)
         widget.setToolTip(f"<p><b>{html.escape(missing)}</b></p><p>{tip}</p>" if missing else f"<p>{tip}</p>")
         return missing

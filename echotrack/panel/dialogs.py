@@ -16,15 +16,16 @@ TITLE = "EchoTrack"
 
 def show_error(error: Exception) -> None:
     if isinstance(error, InputError | OSError):
-        text, details = str(error), ""
+        text, details = str(error), {}
     elif isinstance(error, WorkerError):
-        text, details = str(error), error.details
+        text, details = str(error), {"detailedText": error.details}
     else:
-        text, details = "EchoTrack met a fault of its own.", "".join(traceback.format_exception(error))
+        text, details = (
+            "EchoTrack met a fault of its own.",
+            {"detailedText": "".join(traceback.format_exception(error))},
+        )
     # Slicer's own errorDisplay would copy the message, and a file name in it may be a patient's, to the log.
-    slicer.util.messageBox(
-        text, windowTitle=TITLE, icon=qt.QMessageBox.Warning, textFormat=qt.Qt.PlainText, detailedText=details
-    )
+    slicer.util.messageBox(text, windowTitle=TITLE, icon=qt.QMessageBox.Warning, textFormat=qt.Qt.PlainText, **details)
 
 
 @contextmanager

@@ -125,7 +125,7 @@ def _model(kind: str, path: str | None, modified: object) -> tuple[str, str]:
         return "", str(error)
     learnt, unchecked = (metadata.get(key) or "" for key in ("trained_on", "unchecked"))
     learnt, unchecked = (html.escape(text if isinstance(text, str) else " ".join(text)) for text in (learnt, unchecked))
-    return f"<small>{learnt} <b>{unchecked}</b></small>", ""
+    return f"<small>Learnt from {learnt} <b>{unchecked}</b></small>", ""
 
 
 def _outcome(reading: Any) -> str:

@@ -62,7 +62,7 @@ class TrackerLogic(Session[AnyReading]):
         self.scene.store()
         self.tell(STATE)
 
-    def open(self, source: PathLike | list[PathLike], *, wait: bool = True) -> Node:
+    def open(self, source: PathLike | list[Any], *, wait: bool = True) -> Node:
         """Load a file, or several that are the frames of one recording. Gives its sequence browser."""
         paths = [Path(path).absolute() for path in (source if isinstance(source, list) else [source])]
         name = paths[0].name if len(paths) == 1 else paths[0].parent.name
@@ -126,7 +126,7 @@ class TrackerLogic(Session[AnyReading]):
 
     def export(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
         """Write `track.csv`, `summary.json` and `.mrk.json` point lists."""
-        self.wait()
+        self.tasks.wait("track")
         return export.export(self.reading, Path(folder), overwrite=overwrite)
 
     def load(self, path: PathLike) -> None:
@@ -174,9 +174,8 @@ class TrackerLogic(Session[AnyReading]):
         if not reading.named_points() and not reading.summary:
             raise InputError("There is no track to add; press Track, or place markers by hand.")
         key = yield from self.work.hand_over(reading)
-        path = yield from self.work.call("add_case", key=key, dataset=dataset, subject=subject, track=reading.track)
-        self.tell(STATE)
-        return path
+        case = {"subject": subject, "track": reading.track, "frames": reading.state.options.get("frames")}
+        return (yield from self.work.call("add_case", key=key, dataset=dataset, **case))
 
     def _tracking(self, reading: AnyReading, *, undoable: bool) -> Steps[Any]:
         if undoable or reading.state.stale:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
@@ -23,12 +24,16 @@ def describe(module: Any, kind: str, *, title: str, help_text: str, paper: str, 
     parent.helpText = help_text
     parent.acknowledgementText = ACKNOWLEDGEMENT.format(paper=paper)
     icon = Path(parent.path).parent / "Resources" / "Icons" / f"{module.moduleName}.svg"
+
+    def hook_in() -> None:
+        _hook_in(module.moduleName, kind, sample, icon)
+
     # A module that is dragged into a running Slicer has missed the start-up signal.
     window = slicer.util.mainWindow()
     if window is not None and window.isVisible():
-        _hook_in(module.moduleName, kind, sample, icon)
+        qt.QTimer.singleShot(0, hook_in)
     else:
-        slicer.app.connect("startupCompleted()", lambda: _hook_in(module.moduleName, kind, sample, icon))
+        slicer.app.connect("startupCompleted()", hook_in)
 
 
 def _hook_in(name: str, kind: str, sample: str, icon: Path) -> None:

@@ -46,7 +46,12 @@ class Panel(ABC, Generic[AnyLogic]):
             connect(header.toggled, partial(self._fold, name))
             self._fold(name)
         self.review = ReviewSection(ui, logic, self.band)
-        self._sections = [InputSection(ui, logic), self.review, TrainSection(ui, logic), WorklistSection(ui, logic)]
+        self._sections: list[Any] = [
+            InputSection(ui, logic),
+            self.review,
+            TrainSection(ui, logic),
+            WorklistSection(ui, logic),
+        ]
         self._numbers: dict[str, Widget] = {}
         self._queued: list[Any] = []
         ui.on_click(ui.cancelButton, logic.cancel)

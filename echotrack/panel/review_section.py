@@ -44,7 +44,7 @@ class ReviewSection:
         ui.require(ui.undoButton, has_recording, (reading and reading.history, "There is nothing to undo."))
         ui.require(ui.fillButton, has_recording, (reading and len(reading.state.anchors), "Place markers first."))
         ui.require(ui.chartsButton, has_recording, has_track)
-        is_tracking = any(task.section == "track" for task in self.logic.tasks.queue)
+        is_tracking = self.logic.tasks.is_busy("track")
         has_rows = reading and len(reading.track), NO_TRACK
         ui.require(ui.exportButton, has_recording, has_rows, (not is_tracking, "Tracking is under way."))
         ui.chartsButton.setChecked(layouts.shows_charts(self.logic.kind))

@@ -47,7 +47,9 @@ class Session(Generic[AnyReading]):
 
     def select(self, node: Node) -> None:
         """Work on, and show, the recording that a sequence browser, a sequence or its volume stands for."""
-        self.scene.selected = sequences.images_of(node, self.kind)
+        images = sequences.images_of(node, self.kind)
+        self._follow_scene()  # first, so that an earlier change of view cannot overrule this choice
+        self.scene.selected = images
         self._follow_scene()
         self.show()
         self.scene.store()
@@ -57,16 +59,10 @@ class Session(Generic[AnyReading]):
         views.show(self.reading)
 
     def enter(self) -> None:
-        """On opening the module, take up the recording that the views show; or else show the selected one."""
+        """On opening the module, show its recording, unless a track of it is already on screen."""
         self._follow_scene()
-        shown = next((images for images in self.scene.recordings if views.is_showing(images)), None)
-        if shown is not None:
-            self.scene.selected = shown
-            self._follow_scene()
-        if self.current is not None and (shown is None or self.current.node is None):
+        if self.current is not None and (self.current.node is None or not self._is_on_screen(self.current)):
             self.show()
-        elif self.current is not None:
-            views.show_only_overlay_of(self.current)
 
     def charts(self, shown: bool = True) -> None:
         """Show or hide the table and plot under the images."""
@@ -118,13 +114,16 @@ class Session(Generic[AnyReading]):
             before.browser.SetPlaybackActive(False)
         self.tell(STATE)
 
+    def _is_on_screen(self, reading: Reading[Any]) -> bool:
+        return views.shown_among([reading.images]) is not None
+
     def _attached(self, reading: Any) -> Any:
         def changed() -> None:
+            if not self._is_on_screen(reading):
+                views.hide_overlay_of(reading)
             if reading is self.current:
                 views.show_charts_of(reading)
                 self.tell(STATE)
-            else:
-                views.hide_overlay_of(reading)
 
         def dragged(anchor: Any) -> None:
             if reading is not self.current:

@@ -57,8 +57,11 @@ class Tasks:
             raise task.error
         return task.result
 
-    def wait(self) -> None:
-        self._spin_while(lambda: bool(self.queue))
+    def wait(self, section: str | None = None) -> None:
+        self._spin_while(lambda: self.is_busy(section))
+
+    def is_busy(self, section: str | None = None) -> bool:
+        return any(section in (None, task.section) for task in self.queue)
 
     def cancel(self, which: Callable[[Task], bool] = lambda task: True) -> None:
         for task in filter(which, list(self.queue)):

@@ -17,11 +17,12 @@ class TrainSection:
     def __init__(self, ui: Form, logic: TrackerLogic[Any]) -> None:
         self.ui, self.logic = ui, logic
         self._reading: object = None
+        self._counted: object = None
         connect(ui.subjectEdit.textChanged, self.refresh)
         ui.on_click(ui.datasetButton, self._choose_dataset)
         ui.on_click(ui.addButton, lambda: logic.add(ui.subjectEdit.text, wait=False))
         ui.on_click(ui.trainButton, lambda: logic.train(wait=False))
-        ui.on_click(ui.useModelButton, lambda: logic.training and logic.configure(model=logic.training.model))
+        ui.on_click(ui.useModelButton, lambda: logic.configure(model=logic.training and logic.training.model))
 
     def refresh(self) -> None:
         ui, logic, reading = self.ui, self.logic, self.logic.current
@@ -29,10 +30,10 @@ class TrainSection:
             self._reading = reading
             ui.subjectEdit.clear()  # or the next patient would be filed under this one
         dataset = logic.settings["dataset"]
-        cases = list(Path(dataset).glob("*/*.track.csv")) if dataset else []
-        counts = f"{_count(len(cases), 'case')} of {_count(len({case.parent for case in cases}), 'subject')}"
-        ui.datasetLabel.setText(f"{Path(dataset).name}: {counts}" if dataset else "No dataset yet")
-        is_idle = not any(task.section == "train" for task in logic.tasks.queue), "Wait for the work under way."
+        if self._counted != (dataset, logic.tasks.is_busy("train")):  # the folder may be large, and far away
+            self._counted = dataset, logic.tasks.is_busy("train")
+            self._show_dataset(dataset)
+        is_idle = not logic.tasks.is_busy("train"), "Wait for the work under way."
         ui.require(
             ui.addButton,
             (dataset, NO_DATASET),
@@ -47,6 +48,11 @@ class TrainSection:
         ui.require(ui.useModelButton, (training, "Train a model first."), (not in_use, "This model is in use."))
         say(ui.trainingLabel, _described(training) if training else "")
 
+    def _show_dataset(self, dataset: str | None) -> None:
+        cases = list(Path(dataset).glob("*/*.track.csv")) if dataset else []
+        counts = f"{_count(len(cases), 'case')} of {_count(len({case.parent for case in cases}), 'subject')}"
+        self.ui.datasetLabel.setText(f"{Path(dataset).name}: {counts}" if dataset else "No dataset yet")
+
     def _choose_dataset(self) -> None:
         if folder := dialogs.choose_folder("Choose the dataset's folder, or make a new one"):
             self.logic.configure(dataset=folder)
@@ -60,8 +66,12 @@ def _described(training: Training) -> str:
         return saved
     table = training.errors[0]
     # A panel is narrow, so the table is turned on its side.
-    header, *rows = zip(table.columns, *([_cell(value) for value in row] for row in table.rows), strict=True)
-    return f"{saved}<br>Cross-validated by subject:<small>{html_table(rows, header=header)}</small>"
+    header, *rows = zip(
+        [name.replace("_", " ") for name in table.columns],
+        *([_cell(value) for value in row] for row in table.rows),
+        strict=True,
+    )
+    return f"{saved}<br>Cross-validated by subject, against the tracks that you accepted:<small>{html_table(rows, header=header)}</small>"
 
 
 def _cell(value: str | float | None) -> str:

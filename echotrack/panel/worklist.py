@@ -79,13 +79,13 @@ class Worklist:
         return name
 
     def accept(self) -> None:
-        self._logic.wait()
+        self._logic.tasks.wait("track")
         if not self.has_recording or not self._reading.summary:
             raise InputError("Open a case that has a track first.")
         self._save(ACCEPTED)
 
     def exclude(self, reason: str) -> None:
-        self._logic.wait()
+        self._logic.tasks.wait("track")
         self._save(EXCLUDED, reason)
 
     def pairs(self, path: PathLike) -> None:

@@ -46,8 +46,8 @@ class WorklistSection:
         left = len(cases) - counts[ACCEPTED] - counts[EXCLUDED]
         tally = f"{counts[ACCEPTED]} accepted, {counts[EXCLUDED]} excluded, {left} to review."
         case = cases[names.index(worklist.name)] if worklist.name in names else None
-        remark = case and (case.problem or (not worklist.blind and case.reason))
-        say(ui.tallyLabel, "\n".join(filter(None, [cases and tally, remark])))
+        remark = "" if case is None else case.problem or ("" if worklist.blind else case.reason)
+        say(ui.tallyLabel, "\n".join(filter(None, [tally if cases else "", remark])))
         set_choices(ui.caseBox, ["No case open", *map(self._title, cases)], names.index(case.name) + 1 if case else 0)
         is_idle = not self.logic.tasks.queue, "Wait for the work under way."
         has_cases = (study, NO_FOLDER), (cases, "Press Track all first.")
@@ -59,9 +59,7 @@ class WorklistSection:
         )
         has_accepted = any(one.status == ACCEPTED for one in cases), "Accept a case first."
         ui.require(ui.studyButton, is_idle)
-        ui.require(
-            ui.observerEdit, (not any(task.section == "worklist" for task in self.logic.tasks.queue), is_idle[1])
-        )
+        ui.require(ui.observerEdit, (not self.logic.tasks.is_busy("worklist"), is_idle[1]))
         ui.require(ui.blindBox, is_idle)
         ui.require(ui.trackAllButton, (worklist.recordings, "Choose a folder of recordings first."), is_idle)
         ui.require(ui.caseBox, *can_read)

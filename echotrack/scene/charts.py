@@ -64,8 +64,15 @@ class Charts:
             return
         frame = self._reading.frame
         facts = [*self._summary_facts, ("This frame", str(frame)), *self._reading.on_this_frame()]
-        names, values = np.array(facts, dtype=object).T
-        _fill(self.measurements, {"Measurement": names, "Value": values})
+        table = self.measurements.GetTable()
+        if (table.GetNumberOfColumns(), table.GetNumberOfRows()) != (2, len(facts)):
+            _fill(self.measurements, dict.fromkeys(("Measurement", "Value"), np.full(len(facts), "")))
+            table = self.measurements.GetTable()
+        names, values = table.GetColumn(0), table.GetColumn(1)
+        for row, (name, value) in enumerate(facts):
+            names.SetValue(row, name)
+            values.SetValue(row, value)
+        table.Modified()
         cursor = self._cursor.GetTable()
         cursor.GetColumn(0).Fill(frame)
         cursor.GetColumn(0).Modified()

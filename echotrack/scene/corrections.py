@@ -23,14 +23,16 @@ def overlaid(track: AnyTrack, anchors: AnyTrack) -> AnyTrack:
     rows = {key: row for row, key in enumerate(row_keys(track))}
     added = anchors.rows(np.array([key not in rows for key in row_keys(anchors)], dtype=bool))
     rows.update({key: len(track) + row for row, key in enumerate(row_keys(added))})
-    columns = {name: np.concatenate([getattr(track, name), getattr(added, name)]) for name in track.columns()}
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(track, name), getattr(added, name)]) for name in track.columns()
+    }
     targets = np.array([rows[key] for key in row_keys(anchors)], dtype=int)
     for word, names in track.ANCHORS.items():
         given = anchors.is_anchored(word)
         for name in names:
             columns[name][targets[given]] = getattr(anchors, name)[given]
     for target, words in zip(targets, anchors.anchored, strict=True):
-        both = {*columns["anchored"][target].split(), *words.split()}
+        both = f"{columns['anchored'][target]} {words}".split()
         columns["anchored"][target] = " ".join(word for word in track.ANCHORS if word in both)
     return replace(track, **columns).rows(np.argsort(columns["frame"], kind="stable"))
 
@@ -69,7 +71,9 @@ def filled_heart(anchors: FetalTrack, frames: np.ndarray, times_s: np.ndarray | 
     Phase runs evenly between marked frames, which must follow each other within one beat.
     """
     visible = np.where(anchors.is_anchored("centre") & np.isnan(anchors.visible), VISIBLE, anchors.visible)
-    columns = {name: _carried(anchors.frame, getattr(anchors, name), frames) for name in HEART_COLUMNS[:-2]}
+    columns: dict[str, Any] = {
+        name: _carried(anchors.frame, getattr(anchors, name), frames) for name in HEART_COLUMNS[:-2]
+    }
     columns["visible"] = _carried(anchors.frame, visible, frames)
     changes = (columns["view"][1:] != columns["view"][:-1]) | np.diff(columns["visible"] == HIDDEN)
     for stretch in np.split(np.arange(len(frames)), np.flatnonzero(changes) + 1):

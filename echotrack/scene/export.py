@@ -14,14 +14,16 @@ from echotrack.scene.layers import POINTS
 from echotrack.scene.state import TRACKER, State
 
 OPTIONS = ("spacing", "fps", "frames", "radius")
-OWN = (*OPTIONS, "key_frames")  # settings that the reading's state holds afresh
+OWN = (*OPTIONS, "key_frames", "anchors_changed_since_tracking")  # settings that the reading's state holds afresh
 
 
 def summary_of(reading: Any) -> dict[str, Any]:
     """Today's measurements, with the model and settings that gave the result."""
     state = reading.state
     tracked_with = {name: value for name, value in state.provenance.get("settings", {}).items() if name not in OWN}
-    settings = {**tracked_with, **state.options, "source": state.source}
+    settings = {**tracked_with, **state.options, "track_source": state.source}
+    if state.stale and state.source == TRACKER:
+        settings["anchors_changed_since_tracking"] = True
     if reading.key_frames:
         settings["key_frames"] = reading.key_frames
     summary = build_summary(
@@ -38,13 +40,14 @@ def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None
         options.pop("radius", None)  # it would tell a blind reader the size
         reading.apply(replace(reading.state, options=options))
         return
-    source = settings.get("source", TRACKER)
+    source = settings.get("track_source", TRACKER)
     first, last = options.get("frames", (0, reading.frame_count))
     reading.apply(
         State(
             anchors=track.anchors(),
             result=None if source is None else track.rows((first <= track.frame) & (track.frame <= last)),
             source=source,
+            stale=settings.get("anchors_changed_since_tracking", False),
             provenance={"settings": settings, "model": summary["model"]},
             options=options,
             key_frames=settings.get("key_frames") or {},

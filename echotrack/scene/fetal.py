@@ -1,6 +1,7 @@
 """A fetal track in the scene: the circle and arrow of Bridge et al., Fig. 7, with handles to drag."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,7 @@ class FetalReading(Reading[FetalTrack]):
     @property
     def row(self) -> FetalTrack:
         """The current frame's row, all unknown if the track has none."""
-        row = self.track.rows(self.track.frame == self.frame)
-        return row if len(row) else FetalTrack.from_columns(self.frame)
+        return _row(self.track, self.frame)
 
     def grey_cine(self) -> Cine:
         """A quick grey view of the frames, good enough to draw. The worker makes the one that is tracked."""
@@ -124,7 +124,7 @@ class FetalReading(Reading[FetalTrack]):
         """The anchor for a heart with its centre and the tip of its arrow at these RAS points."""
         middle = self._plane(centre)
         reach = self._plane(tip) - middle
-        values = {"x_px": middle.real, "y_px": -middle.imag / self._aspect, "visible": VISIBLE}
+        values: dict[str, Any] = {"x_px": middle.real, "y_px": -middle.imag / self._aspect, "visible": VISIBLE}
         if abs(reach) >= 1:
             values |= {"radius_px": abs(reach), "orientation_deg": np.degrees(np.angle(reach)) % 360}
         return FetalTrack.from_columns(frame, **values).all_anchored()
@@ -187,6 +187,12 @@ class FetalReading(Reading[FetalTrack]):
     def _plane(self, ras: np.ndarray) -> complex:
         x, y, _, _ = np.linalg.solve(calibration.ijk_to_ras(self.images), [*ras, 1])
         return complex(x, -y * self._aspect)
+
+
+@lru_cache(maxsize=1)
+def _row(track: FetalTrack, frame: int) -> FetalTrack:
+    row = track.rows(slice(*np.searchsorted(track.frame, [frame, frame + 1])))
+    return row if len(row) else FetalTrack.from_columns(frame)
 
 
 def _caption(heart: FetalTrack, row: int) -> str:

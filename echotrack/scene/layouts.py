@@ -18,20 +18,22 @@ def register(kind: str) -> None:
         f'<layout type="vertical" split="true"><item splitSize="650">{views}</item>'
         f'<item splitSize="350">{charts}</item></layout>'
     )
-    if not _node().IsLayoutDescription(WITH_CHARTS[kind]):
+    if _node() is not None and not _node().IsLayoutDescription(WITH_CHARTS[kind]):
         _node().AddLayoutDescription(WITH_CHARTS[kind], description)
 
 
 def arrange(kind: str, with_charts: bool) -> None:
     register(kind)
-    _node().SetViewArrangement((WITH_CHARTS if with_charts else VIEWS_ONLY)[kind])
+    if _node() is not None:
+        _node().SetViewArrangement((WITH_CHARTS if with_charts else VIEWS_ONLY)[kind])
 
 
 def shows_charts(kind: str) -> bool:
-    return bool(_node().GetViewArrangement() == WITH_CHARTS[kind])
+    return _node() is not None and bool(_node().GetViewArrangement() == WITH_CHARTS[kind])
 
 
 def _node() -> slicer.vtkMRMLLayoutNode:
+    """None in a Slicer with no main window."""
     return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
 
 

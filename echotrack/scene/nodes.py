@@ -58,7 +58,7 @@ def modifying(node: Node) -> Iterator[None]:
 
 def vtk_points(positions: np.ndarray) -> Any:
     points = vtk.vtkPoints()
-    points.SetData(numpy_to_vtk(np.ascontiguousarray(positions, dtype=float), deep=True))
+    points.SetData(numpy_to_vtk(np.ascontiguousarray(positions, dtype=float), deep=True, array_type=vtk.VTK_DOUBLE))
     return points
 
 

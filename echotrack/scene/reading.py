@@ -1,6 +1,7 @@
 """A reading: one recording in the scene with its result, its anchors, and everything that is drawn from them."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Generic
@@ -47,9 +48,10 @@ class Reading(ABC, Generic[AnyTrack]):
         self.on_frame: Callable[[], None] = lambda: None
         self.on_drag: Callable[[AnyTrack], None] = self.anchor
         self.layers: dict[str, Layer] = {}
-        self.history: list[State[AnyTrack]] = []
+        self.history: deque[State[AnyTrack]] = deque(maxlen=UNDO_STEPS)
+        self._is_drawing = False
         self._observers, self._drags = Observers(), Drags(self)
-        self.node = next(
+        self.node: Node = next(
             (node for node in stored_readings(self.kind) if node.GetNodeReference(RECORDING) is images), None
         )
         self.charts = Charts(self)
@@ -57,8 +59,7 @@ class Reading(ABC, Generic[AnyTrack]):
             self._adopt(State(self.track_type.from_columns([])))
         else:
             self._adopt(state_from_json(self.node.GetParameter(STATE), self.track_type))
-            self.draw()
-            self.follow_frame()
+            self._redraw()
         self._observers.add(self.browser, "ModifiedEvent", self._frame_changed)
         self._observers.add(self.volume, slicer.vtkMRMLTransformableNode.TransformModifiedEvent, self.follow_transform)
 
@@ -175,7 +176,7 @@ class Reading(ABC, Generic[AnyTrack]):
         respaced = state.options.get("spacing") != self.state.options.get("spacing")
         self._adopt(state)
         if remember is not None:
-            self.history = [*self.history[-UNDO_STEPS:], remember]
+            self.history.append(remember)
         if respaced:
             calibration.show_with_spacing(self.images, self.kind, state.options.get("spacing"))
         if not in_scene(self.node):
@@ -184,7 +185,7 @@ class Reading(ABC, Generic[AnyTrack]):
             self.node.SetNodeReferenceID(RECORDING, self.images.GetID())
             self.layers.clear()
         self.node.SetParameter(STATE, state.to_json())
-        self.draw()
+        self._redraw()
         self.on_change()
 
     def follow_transform(self) -> None:
@@ -220,6 +221,14 @@ class Reading(ABC, Generic[AnyTrack]):
         self.measured: AnyTrack = track.rows(np.isin(track.frame, [] if state.result is None else state.result.frame))
         self.summary = self.summarise(self.measured) if len(self.measured) else {}
 
+    def _redraw(self) -> None:
+        self._is_drawing = True  # listeners hear of the frame only once they can hear of the new state
+        try:
+            self.draw()
+        finally:
+            self._is_drawing = False
+        self.follow_frame()
+
     def draw(self) -> None:
         drawing = {role: layer for role, layer in self.drawing(self.track).items() if layer[1]}
         was_playing = self.browser.GetPlaybackActive()
@@ -239,6 +248,6 @@ class Reading(ABC, Generic[AnyTrack]):
             self.browser.Modified()
 
     def _frame_changed(self) -> None:
-        if not slicer.mrmlScene.IsBatchProcessing():
+        if not (self._is_drawing or slicer.mrmlScene.IsBatchProcessing()):
             self.follow_frame()
             self.on_frame()

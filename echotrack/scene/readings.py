@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from echotrack.scene import sequences
+from echotrack.scene import sequences, views
 from echotrack.scene.nodes import Node, Observers, in_scene
 from echotrack.scene.reading import RECORDING, Reading, remove_stored, stored_readings
 
@@ -22,8 +22,9 @@ class Readings:
         self.recordings: list[Node] = []
         self.settings: dict[str, Any] = {}
         self.selected: Node = None
+        self._background: str | None = None
         self._on_scene_change = on_scene_change
-        self._observers, self._name_observers = Observers(), Observers()
+        self._observers, self._node_observers = Observers(), Observers()
         scene = slicer.mrmlScene
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndCloseEvent, scene.EndBatchProcessEvent):
             self._observers.add(scene, event, on_scene_change)
@@ -39,9 +40,10 @@ class Readings:
         for node in stored_readings(self.kind):
             if node.GetNodeReference(RECORDING) is None:
                 remove_stored(node)
-        self._name_observers.clear()
+        self._node_observers.clear()
         for sequence in sequences.candidates():
-            self._name_observers.add(sequence, "ModifiedEvent", self._on_scene_change)
+            self._node_observers.add(sequence, "ModifiedEvent", self._on_scene_change)
+        self._follow_main_view()
         if self.selected not in self.recordings:
             self.selected = self.recordings[-1] if self.recordings else None
         return ended
@@ -62,9 +64,22 @@ class Readings:
 
     def close(self) -> None:
         self._observers.clear()
-        self._name_observers.clear()
+        self._node_observers.clear()
         for reading in self.open.values():
             reading.close()
+
+    def _follow_main_view(self) -> None:
+        """When the user puts another image on screen, no overlay may stay behind on it."""
+        view = views.main_view()
+        if view is None:
+            return
+        self._node_observers.add(view, "ModifiedEvent", self._on_scene_change)
+        if view.GetBackgroundVolumeID() != self._background:
+            self._background = view.GetBackgroundVolumeID()
+            shown = views.shown_among(self.recordings)
+            self.selected = shown or self.selected
+            for images, reading in self.open.items():
+                (views.show_only_overlay_of if images is shown else views.hide_overlay_of)(reading)
 
     def _stored(self) -> Node:
         return slicer.mrmlScene.GetSingletonNode(f"EchoTrack-{self.kind}", "vtkMRMLScriptedModuleNode")

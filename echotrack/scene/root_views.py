@@ -4,22 +4,48 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 
+from echotrack.scene import views
 from echotrack.scene.layers import OVERLAY
 from echotrack.scene.nodes import Node, modifying, nodes_of, to_world
 
 RENDERING = "EchoTrack.Rendering"
 THRESHOLD = "EchoTrack.Threshold"
+LOWEST = 1  # the right coronary hinge, which a short-axis view shows at the bottom
 ROOT_FIELD_MM = 70.0
 CROP_MARGIN_MM = np.array([11.0, 11.0, 7.0])  # round the hinges' paths: two ways across the root, and along it
 # The bronze of echo consoles. Blood and noise are clear, so that one looks through them at the walls.
 TISSUE_COLOURS = ((0.0, (0.25, 0.1, 0.04)), (0.45, (0.8, 0.5, 0.28)), (1.0, (1.0, 0.93, 0.8)))
 
 
-def turn_slices(volume: Node, centre: np.ndarray, normal: np.ndarray, hinge: np.ndarray) -> None:
-    """Red shows the annulus from the aorta, with `hinge` at the bottom; green and yellow show its long axes."""
-    middle, (across, up, along) = _world_axes(volume, centre, normal, hinge)
-    for name, (x, y) in {"Red": (across, up), "Green": (along, up), "Yellow": (across, along)}.items():
+def turn_slices(volume: Node, centre: np.ndarray, normal: np.ndarray, hinges: np.ndarray) -> None:
+    """Red shows the annulus from the aorta. Green is the long axis through its lowest hinge; yellow, the other two."""
+    middle, (across, up, along) = _world_axes(volume, centre, normal, hinges[LOWEST])
+    _set_slices(middle, Red=(across, up), Green=(along, up))
+    first, second = (np.array(to_world(volume).TransformPoint(hinge)) for hinge in np.delete(hinges, LOWEST, axis=0))
+    chord = (first - second) / np.linalg.norm(first - second)
+    _set_slices((first + second) / 2, Yellow=(chord if chord @ across > 0 else -chord, along))
+
+
+def put_probe_on_top(volume: Node) -> None:
+    """Green and yellow show the two scan planes, as an echo console does; red cuts across the beam."""
+    middle, (across, up, along) = _scan_axes(volume)
+    _set_slices(middle, Red=(across, along), Green=(across, up), Yellow=(along, up))
+    views.fit_slices()
+
+
+def _scan_axes(volume: Node) -> tuple[Any, np.ndarray]:
+    """Scanners export depth along K."""
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    ijk_to_ras = slicer.util.arrayFromVTKMatrix(matrix)
+    middle = (ijk_to_ras @ [*(np.array(volume.GetImageData().GetDimensions()) - 1) / 2, 1])[:3]
+    return _world_axes(volume, middle, ijk_to_ras[:3, 1], middle + ijk_to_ras[:3, 2])
+
+
+def _set_slices(middle: np.ndarray, **planes: tuple[np.ndarray, np.ndarray]) -> None:
+    for name, (x, y) in planes.items():
         node = slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
         if node is not None:
             with modifying(node):
@@ -92,11 +118,11 @@ def set_threshold(volume: Node, level: float) -> None:
         look.SetSpecular(0.05)
 
 
-def crop_to_root(volume: Node, paths: np.ndarray, centre: np.ndarray, normal: np.ndarray, hinge: np.ndarray) -> None:
+def crop_to_root(volume: Node, paths: np.ndarray, centre: np.ndarray, normal: np.ndarray, hinges: np.ndarray) -> None:
     """Render only a box round `paths`, the hinges on every frame, and look at it along the root."""
     display = rendering_of(volume)
     box = display.GetROINode() or slicer.modules.volumerendering.logic().CreateROINode(display)
-    axes = _axes(centre, normal, hinge)
+    axes = _axes(centre, normal, hinges[LOWEST])
     local = (paths - centre) @ axes.T
     box.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
     with modifying(box):
@@ -104,7 +130,7 @@ def crop_to_root(volume: Node, paths: np.ndarray, centre: np.ndarray, normal: np
         box.SetSize(*(np.ptp(local, axis=0) + 2 * CROP_MARGIN_MM))
     box.SetDisplayVisibility(False)
     display.SetCroppingEnabled(True)
-    middle, (_, up, along) = _world_axes(volume, centre, normal, hinge)
+    middle, (_, up, along) = _world_axes(volume, centre, normal, hinges[LOWEST])
     _look(middle, 0.94 * along - 0.34 * up, up, ROOT_FIELD_MM)
 
 
@@ -113,7 +139,8 @@ def show_whole(volume: Node) -> None:
     bounds = np.zeros(6)
     volume.GetRASBounds(bounds)
     low, high = bounds.reshape(3, 2).T
-    _look((low + high) / 2, np.array([0.0, 1.0, 0.0]), np.array([0.0, 0.0, -1.0]), 1.3 * (high - low).max())
+    middle, (_, up, along) = _scan_axes(volume)
+    _look(middle, along, up, 1.2 * (high - low).max())
 
 
 def _look(target: np.ndarray, from_direction: np.ndarray, up: np.ndarray, field_mm: float) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Generic
 
 from echotrack.anchors import AnyTrack
 from echotrack.errors import InputError
+from echotrack.jobs.summary import json_values
 
 FORMAT_VERSION = 1
 TRACKER, BY_HAND, IMPORTED = "tracker", "filled in from anchors", "imported"
@@ -39,4 +40,7 @@ def state_from_json(text: str, track_type: type[AnyTrack]) -> State[AnyTrack]:
 
 
 def _columns(track: AnyTrack) -> dict[str, Any]:
-    return {"findings": dict(track.findings), **{name: getattr(track, name).tolist() for name in track.columns()}}
+    return {
+        "findings": json_values(track.findings),
+        **{name: getattr(track, name).tolist() for name in track.columns()},
+    }

@@ -11,7 +11,7 @@ from echotrack.errors import InputError
 from echotrack.measure.tee import annulus, per_frame, summarise
 from echotrack.measure.tee_landmarks import in_usual_order
 from echotrack.report.colours import landmark_colour
-from echotrack.scene import root_views
+from echotrack.scene import root_views, views
 from echotrack.scene.charts import Curves, Facts, quantity
 from echotrack.scene.corrections import filled_landmarks, overlaid
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, apply_style, fill
@@ -20,7 +20,7 @@ from echotrack.scene.reading import Drawing, Reading
 from echotrack.scene.sequences import remove_with_proxies
 from echotrack.tracks import LandmarkTrack
 
-CIRCLE = Style("hinge circle", CURVE, (1.0, 0.9, 0.4), glyph_scale=2.0)
+CIRCLE = Style("hinge circle", CURVE, (1.0, 0.9, 0.4), glyph_scale=2.4)
 DIAMETER = "hinge_circle_diameter_mm"
 ROUND = np.linspace(0, 2 * np.pi, 49)[:, None]
 
@@ -33,7 +33,6 @@ def landmark_rows(frame: Any, landmark: Any, ras_mm: Any) -> LandmarkTrack:
 class TeeReading(Reading[LandmarkTrack]):
     kind = "tee"
     track_type = LandmarkTrack
-    aligned = False  # the slice views keep to the annular plane
 
     @property
     def placed(self) -> LandmarkTrack:
@@ -50,10 +49,7 @@ class TeeReading(Reading[LandmarkTrack]):
         return rows[0] if len(rows) else np.full(3, np.nan)
 
     def plane(self, frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The annulus's centre, its normal towards the aorta, and a hinge; None without three hinges.
-
-        The hinge is the right coronary one, which a short-axis view shows at the bottom.
-        """
+        """The annulus's centre, its normal towards the aorta, and the hinges in order; None without three."""
         here = self.placed.rows(self.placed.frame == frame)
         points = here.ras_mm[[here.names.index(name) for name in in_usual_order(here.names)]]
         circle = _circle(points)
@@ -61,7 +57,7 @@ class TeeReading(Reading[LandmarkTrack]):
             return None
         centre, normal = circle
         downwards = self.summary.get("end_diastole_normal_ras") or -normal
-        return centre, -normal if normal @ downwards > 0 else normal, points[1]
+        return centre, -normal if normal @ downwards > 0 else normal, points
 
     def frame_root(self) -> None:
         """Crop the rendering to the root and bring the slices to it; or show everything, if there is no root."""
@@ -95,16 +91,23 @@ class TeeReading(Reading[LandmarkTrack]):
     def follow_frame(self) -> None:
         super().follow_frame()
         # The slices hold still while a point is in the user's hand.
-        if self.aligned and not self.is_dragging and (plane := self.plane(self.frame)) is not None:
+        follows = self.aligned and not self.is_dragging and views.shown_among([self.images]) is not None
+        if follows and (plane := self.plane(self.frame)) is not None:
             root_views.turn_slices(self.volume, *plane)
+
+    @property
+    def aligned(self) -> bool:
+        """Whether the slice views keep to the annular plane."""
+        return self.node is not None and bool(self.node.GetParameter("aligned"))
 
     @property
     def shows_trajectories(self) -> bool:
         return self.node is not None and bool(self.node.GetParameter("trajectories"))
 
-    def show_trajectories(self, shown: bool) -> None:
+    def switch(self, name: str, on: bool) -> None:
+        """Set "aligned" or "trajectories". The scene stores them; Undo leaves them alone."""
         if self.node is not None:
-            self.node.SetParameter("trajectories", "shown" if shown else "")
+            self.node.SetParameter(name, "on" if on else "")
             self.apply(self.state)
 
     def draw(self) -> None:
@@ -114,12 +117,15 @@ class TeeReading(Reading[LandmarkTrack]):
             if role not in names:
                 remove_with_proxies(path)
         for role, name in names.items():
-            style = Style("path", CURVE, landmark_colour(name), glyph_scale=1.5, projected=True)
+            style = Style("path", CURVE, landmark_colour(name), glyph_scale=2.0)
             path, is_new = owned(self.node, role, CURVE, f"{self.images.GetName()} {name} path")
             if is_new:
                 apply_style(path, style)
             fill(path, Figure(placed.ras_mm[placed.landmark == name]), style)
         super().draw()
+        # On the annular plane every hinge is in view, and its shadows on the other slices would only be clutter.
+        for layer in self.layers.values():
+            layer.proxy.GetDisplayNode().SetSliceProjection(layer.style.projected and not self.aligned)
 
     def markups(self) -> list[Node]:
         return [*super().markups(), *(referenced(self.node, "path-").values() if self.node else [])]
@@ -193,7 +199,7 @@ class TeeReading(Reading[LandmarkTrack]):
         ]
 
     def on_this_frame(self) -> Facts:
-        row = np.flatnonzero(self._columns["frame"] == self.frame) if self.summary else []
+        row: Any = np.flatnonzero(self._columns["frame"] == self.frame) if self.summary else []
         if not len(row):
             return []
         return [

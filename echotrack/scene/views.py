@@ -19,16 +19,26 @@ def show(reading: Any) -> None:
     slicer.modules.sequences.showSequenceBrowser(reading.browser)
 
 
-def is_showing(images: Node) -> bool:
-    red = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-    return red is not None and red.GetBackgroundVolumeID() in [proxy.GetID() for proxy in proxies_of(images)]
+def main_view() -> Node:
+    """The red view's composite node, which says what image it shows."""
+    return slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+
+
+def shown_among(recordings: list[Node]) -> Node:
+    shown = main_view() and main_view().GetBackgroundVolumeID()
+    return next((images for images in recordings if shown in [proxy.GetID() for proxy in proxies_of(images)]), None)
+
+
+def fit_slices() -> None:
+    for logic in slicer.app.applicationLogic().GetSliceLogics() or ():
+        logic.FitSliceToBackground()
 
 
 def reset_slices() -> None:
-    for logic in slicer.app.applicationLogic().GetSliceLogics():
+    for logic in slicer.app.applicationLogic().GetSliceLogics() or ():
         logic.GetSliceNode().SetOrientationToDefault()
         logic.RotateSliceToLowestVolumeAxes()
-        logic.FitSliceToBackground()
+    fit_slices()
 
 
 def show_only_overlay_of(reading: Any) -> None:
@@ -38,8 +48,9 @@ def show_only_overlay_of(reading: Any) -> None:
 
 
 def hide_overlay_of(reading: Any) -> None:
-    for markups in reading.markups():
-        markups.SetDisplayVisibility(False)
+    for node in nodes_of("vtkMRMLDisplayNode"):
+        if node.GetAttribute(OVERLAY) and node.GetDisplayableNode() in [reading.volume, *reading.markups()]:
+            node.SetVisibility(False)
 
 
 def show_charts_of(reading: Any) -> None:
