@@ -15,7 +15,7 @@ from echotrack.jobs.summary import describe_recording, json_bytes
 
 POINT = {"label": "left", "position": [1, 2.5, 3], "positionStatus": "defined"}
 TEXTS = {
-    "fetal.csv": "frame,visible,view,x_px,y_px,radius_px,phase_rad,anchored\n0,1,4C,1.5,2,30,0.5,centre view\n1,0,,,,,,\n",
+    "fetal.csv": "frame,visible,view,x_px,y_px,radius_px,phase_rad,anchored\n0,1,4C,1.5,2,30,0.5,centre\n1,0,,,,,,\n",
     "tee.csv": 'Hinges\nframe;landmark;ras_r_mm;ras_a_mm;ras_s_mm\n4;"left";62,1;-26,5;1.003,5\n',
     "subjects.csv": "file,subject\na/IM1,S1\nb,S2\n",
     "a.tk": "# frame\n640 480\n1 88\n0 1 1 200 300 -30 1 4 0.0\n1 1 2 201 302 331 3 2 -1\n",

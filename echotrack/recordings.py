@@ -44,7 +44,7 @@ class _Timed:
         if fps is None:
             return self
         _require_positive("--fps", [fps], 1)
-        return replace(self, times_s=self.frame_numbers / fps, time_source="given by the user")
+        return replace(self, times_s=np.round(self.frame_numbers / fps, 9), time_source="given by the user")
 
     def excerpt(self, frames: tuple[int, int] | None) -> Self:
         """Frames FIRST to LAST, both included. They keep their numbers."""

@@ -18,6 +18,7 @@ from echotrack.tracks import Track
 from echotrack.version import __version__
 
 FORMAT_VERSION = 1
+VECTORS = ("mm_per_pixel", "_ras", "_ras_mm")
 PROVENANCE = ("format_version", "kind", "software_version", "settings", "model", "recording", "notes")
 
 
@@ -53,9 +54,11 @@ def measured(summary: Mapping[str, Any], track: Track) -> dict[str, Any]:
 
 
 def scalar_measurements(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The measurements that fit in one cell of a table."""
+    """The measurements that fit in one cell of a table. A vector is left out even where it is unknown."""
     return {
-        key: value for key, value in summary.items() if key not in PROVENANCE and not isinstance(value, list | dict)
+        key: value
+        for key, value in summary.items()
+        if not (key in PROVENANCE or key.endswith(VECTORS) or isinstance(value, list | dict))
     }
 
 

@@ -22,6 +22,10 @@ THUMBNAIL_HEIGHT = 150
 KEY_FRAMES = ("end_diastole", "mid_systole", "end_systole")
 FETAL_MEASUREMENTS = ("heart_rate_bpm", "atrial_rate_bpm", "frames_per_beat", "tracking_radius_mm", "mean_confidence")
 TEE_MEASUREMENTS = ("excursion_mm", "max_tilt_deg", "peak_velocity_mm_s", "mean_confidence")
+ANNULUS_LEGEND = (
+    "In the long axis, excursion is downwards. "
+    "The hinge circle passes through three points: it is not the annulus's true size, nor a prosthesis size."
+)
 
 
 def overlay_of(recording: Recording, track: Track, summary: Mapping[str, Any]) -> Any:
@@ -106,8 +110,7 @@ def _tee_parts(overlay: Any, summary: Mapping[str, Any]) -> dict[str, Any]:
         ],
         "stills": keys,
         "tables": [Table("At the key frames", ["", *map(heading, KEY_FRAMES)], rows)] if keys else [],
-        "legend": "A hollow dot is a landmark that lies off the slice. The ventricle is downwards in the long axis. "
-        "The hinge circle passes through three points: it is not the annulus's true size, nor a prosthesis size.",
+        "legend": "A hollow dot is a landmark that lies off the slice. " + ANNULUS_LEGEND * overlay.has_plane,
     }
 
 

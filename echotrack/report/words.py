@@ -6,6 +6,7 @@ from typing import Any
 from echotrack.cases import Table
 
 UNITS = {"mm_s": "mm/s", "mm": "mm", "deg": "degrees", "bpm": "bpm", "px": "px", "hz": "Hz", "s": "s", "ms": "ms"}
+OWN_HEADINGS = {"sha256": "SHA-256", "unchecked": "Not checked", "fps": "Frames a second"}
 CITATIONS = {
     "fetal": "Bridge CP, Ioannou C, Noble JA. Automated annotation and quantitative description of ultrasound videos "
     "of the fetal heart. Medical Image Analysis, 2017.",
@@ -32,9 +33,11 @@ METHODS = {
 
 def heading(name: str) -> str:
     """`heart_rate_bpm` as `Heart rate (bpm)`."""
+    if name in OWN_HEADINGS:
+        return OWN_HEADINGS[name]
     stem, unit = next(((name[: -len(end) - 1], UNITS[end]) for end in UNITS if name.endswith(f"_{end}")), (name, ""))
     words = stem.replace("_", " ").replace("end ", "end-").replace("mid ", "mid-")
-    words = words if name.startswith("mm_") else words[:1].upper() + words[1:]
+    words = words[:1].upper() + words[1:]
     return f"{words} ({unit})" if unit else words
 
 

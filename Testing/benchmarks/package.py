@@ -1,0 +1,31 @@
+"""Installs the package in clean environments, as a wheel and from a git URL, and times the very first run."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.commands import timed
+from echotrack.cases import Table
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def run():
+    with tempfile.TemporaryDirectory() as scratch:
+        _pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", scratch, CHECKOUT)
+        sources = {"wheel": next(Path(scratch).glob("*.whl")), "git URL": f"git+{CHECKOUT.as_uri()}"}
+        rows = [[name, *_first_runs(source, Path(scratch, f"the {name}'s é"))] for name, source in sources.items()]
+    return [Table("`echotrack demo` after a clean install", ["from", "first run, s", "second run, s"], rows)]
+
+
+def _first_runs(source, home):
+    subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
+    _pip(home / "venv" / "bin" / "python", "install", source)
+    runs = [timed("demo", program=[home / "venv" / "bin" / "echotrack"], cwd=home).seconds for _ in range(2)]
+    assert len(list(home.glob("echotrack-demo/*/overlay.gif"))) == 2
+    return runs
+
+
+def _pip(python, *arguments):
+    subprocess.run([python, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments], check=True)
