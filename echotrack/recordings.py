@@ -26,6 +26,7 @@ class _Timed:
     # Where each calibration came from or, if it is unknown, why.
     time_source: str | None = None
     spacing_source: str | None = None
+    stored_range: tuple[float, float] = (0.0, 255.0)  # the file's values that became black and white
     first_frame: int = 0  # the number, in the whole recording, of frames[0]
 
     @property
@@ -66,6 +67,8 @@ class Cine(_Timed):
     mm_per_pixel: tuple[float, float] | None = None  # x, y
     # Where the file has colour, a few frames as (N, rows, cols, 3) RGB: they tell a Doppler pane from a grey one.
     colour_samples: np.ndarray | None = None
+    # Where the file says that the scan is: left, top, right and bottom, all included.
+    stated_box: tuple[int, int, int, int] | None = None
     stated_aspect: float = 1.0  # some files give a pixel's shape without its size
 
     @property

@@ -32,7 +32,7 @@ def finished(out):
     return {path: path.stat().st_mtime_ns for path in out.rglob("track.csv")}
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -112,13 +112,15 @@ def test_a_cluster_gives_identical_results_though_a_worker_is_killed(forty):
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
     ) as cluster:
-        command = ("fetal", "track", scans, "--out", out, "--scheduler", cluster.scheduler_address, *QUICK)
+        some = [scans / f"Zzyzx {patient}" for patient in range(4)]
+        command = ("fetal", "track", *some, "--out", out, "--scheduler", cluster.scheduler_address, *QUICK)
         with start(*command, stdout=subprocess.DEVNULL) as process:
             wait_until(lambda: len(finished(out)) >= 3)
             psutil.Process(cluster.workers[0].pid).kill()
-            assert len(finished(out)) < 38
-    assert process.returncode == 2
-    assert contents(out) == contents(undisturbed)
+            assert len(finished(out)) < 15
+    assert (process.returncode, len(finished(out))) == (2, 15)
+    assert rows_of(out / "cohort.csv") == rows_of(undisturbed / "cohort.csv")[:16]
+    assert all(contents(out / folder.name) == contents(undisturbed / folder.name) for folder in some)
 
 
 def test_pseudonyms_replace_every_file_name(tmp_path):

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -54,16 +55,17 @@ def test_phantom_writes_a_dataset_and_the_test_set_only_when_asked(tmp_path, see
 
 
 @pytest.mark.parametrize(
-    ("kind", "column", "shift", "figure"), [("tee", "ras_r_mm", 2, " 2 "), ("fetal", "x_px", 20, "100")]
+    ("kind", "column", "shift", "figure"),
+    [("tee", "ras_r_mm", 2, "\nsecond +2 "), ("fetal", "x_px", 20, "view error.*\n1 ")],
 )
 def test_two_sets_of_annotations_are_compared_without_a_second_copy_of_the_scans(
     tmp_path, capfd, kind, column, shift, figure
 ):
     recording, truth = small_phantom(kind)
-    add_case(tmp_path / "first", "S1", recording, truth)
+    add_case(tmp_path / "first", "S1", recording, truth, scan_area=[])
     replace(truth, **{column: getattr(truth, column) + shift}).save(tmp_path / "second/S1/case-001.seq.nrrd.track.csv")
     assert run(kind, "evaluate", tmp_path / "first", "--compare", tmp_path / "second", "--out", tmp_path / "page") == 0
-    assert figure in capfd.readouterr().out
+    assert re.search(figure, capfd.readouterr().out)
     assert "<table>" in (tmp_path / "page" / "evaluation.html").read_text("utf-8")
 
 

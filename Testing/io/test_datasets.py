@@ -12,6 +12,7 @@ from echotrack.tracks import FetalTrack, LandmarkTrack
 
 FRAMES = texture(6, 40, 48)
 TRACK = FetalTrack.from_columns(range(6), visible=1, view="4C", x_px=np.arange(6) + 20, y_px=20, radius_px=9)
+EVERYTHING = [[0, 0], [47, 0], [47, 39], [0, 39]]
 SQUARE = [[15, 10], [35, 10], [35, 30], [15, 30]]
 
 
@@ -36,12 +37,28 @@ def test_an_added_case_keeps_its_calibration_and_nothing_that_identifies_a_patie
 
 
 def test_an_excerpt_is_stored_from_frame_zero_and_never_replaces_a_case(tmp_path, cine):
-    add_case(tmp_path / "set", "S1", cine, TRACK)
-    add_case(tmp_path / "set", "S1", replace(cine, mm_per_pixel=None, times_s=None).excerpt((2, 4)), TRACK)
+    add_case(tmp_path / "set", "S1", cine, TRACK, scan_area=SQUARE)
+    add_case(
+        tmp_path / "set",
+        "S1",
+        replace(cine, mm_per_pixel=None, times_s=None).excerpt((2, 4)),
+        TRACK,
+        scan_area=EVERYTHING,
+    )
     stored, track = read_dataset(tmp_path / "set", "fetal")[1].load()
     assert np.array_equal(stored.frames, FRAMES[2:5])
     assert (track.frame.tolist(), track.x_px.tolist()) == ([0, 1, 2], [22, 23, 24])
     assert (stored.mm_per_pixel, stored.times_s) == (None, None)
+
+
+def test_a_cine_is_never_stored_with_what_lies_outside_its_scan(tmp_path):
+    regions = [region(FRAMES.shape, 0.3, 0.2, RegionLocationMinY0=12)]
+    cine = read_cine(write_dicom(tmp_path / "a", FRAMES, SequenceOfUltrasoundRegions=regions))
+    with pytest.raises(InputError, match="scan_area"):
+        add_case(tmp_path / "set", "S1", cine, TRACK)
+    stored = np.asarray(read_cine(add_case(tmp_path / "set", "S1", cine, TRACK, scan_area=EVERYTHING)).frames)
+    assert not stored[:, :12].any()
+    assert np.array_equal(stored[:, 12:], FRAMES[:, 12:])
 
 
 @pytest.mark.parametrize("subject", ["", "..", "a/b", "a\\b", ".hidden"])

@@ -188,6 +188,16 @@ def test_a_sequence_of_single_slices_is_a_cine_and_not_volumes(tmp_path, name, f
         read_volumes(tmp_path / name)
 
 
+def test_frames_in_separate_files_share_one_brightness_scale(tmp_path):
+    gains = np.array([16, 8, 12])
+    for number, gain in enumerate(gains):
+        write_with_itk(tmp_path / f"volume{number}.nii", (VOLUMES[0] * gain).astype(np.uint16), OBLIQUE)
+        write_with_itk(tmp_path / f"frame{number}.nii", (FRAMES[:1] * gain).astype(np.uint16), OBLIQUE)
+    for read, name, frame in ((read_volumes, "volume", VOLUMES[0]), (read_cine, "frame", FRAMES[0])):
+        frames = np.asarray(read(list(tmp_path.glob(f"{name}*"))).frames)
+        assert frames == pytest.approx(np.multiply.outer(gains / 16 * 255 / frame.max(), frame), abs=1)
+
+
 def test_slices_are_frames_only_when_the_user_says_so(tmp_path):
     path = write_with_itk(tmp_path / "a.nii.gz", FRAMES, OBLIQUE)
     with pytest.raises(InputError, match=r"TEEAnatomyTracker.*--as-sequence"):

@@ -149,6 +149,16 @@ def test_a_file_that_is_no_recording_gets_its_name_a_cause_and_a_remedy(tmp_path
             read(tmp_path / name)
 
 
+@pytest.mark.parametrize("delays_ms", [[40], [30, 30, 40] * 4, [500, *[20] * 11], [*[40] * 11, 3000]])
+def test_a_gif_with_a_palette_for_each_frame_and_uneven_delays_is_exact(tmp_path, any_length, delays_ms):
+    frames = np.array([FRAMES[0], *FRAMES[1:] // 8 * 8])[: len(delays_ms)]
+    first, *rest = map(Image.fromarray, frames)
+    first.save(tmp_path / "a.gif", save_all=True, append_images=rest, duration=delays_ms)
+    cine = read_cine(tmp_path / "a.gif")
+    assert np.array_equal(cine.frames, frames)
+    assert cine.times_s == pytest.approx(np.cumsum([0, *delays_ms[:-1]]) / 1000) if rest else cine.times_s is None
+
+
 def test_a_video_given_as_volumes_names_the_other_module(tmp_path):
     with pytest.raises(InputError, match="FetalHeartTracker"):
         read_volumes(write_video(tmp_path / "a.avi", FRAMES))

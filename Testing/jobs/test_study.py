@@ -101,6 +101,15 @@ def test_readings_outlive_overwrite_unless_the_recording_is_another(study):
     assert (table(study)["a.nrrd"]["review_status"], len(table(study))) == ("unreviewed", 3)
 
 
+def test_a_kept_result_stays_with_its_own_recording_when_another_has_the_same_name(study, tmp_path):
+    scans = study.folder.with_name("scans")
+    (tmp_path / "others").mkdir()
+    shutil.copy(scans / "b.nrrd", tmp_path / "others" / "a.nrrd")
+    (problem,) = track_study("fetal", [tmp_path / "others"], study.folder, report=False)
+    assert "--overwrite" in problem
+    assert Study(study.folder).source("a.nrrd") == scans / "a.nrrd"
+
+
 def test_reviewing_needs_only_what_slicer_ships(study):
     code = f"""
 import sys

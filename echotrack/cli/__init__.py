@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Stopped. Finished results are kept; run the same command to go on.", INTERRUPTED)
     except BrokenPipeError:
-        return 0
+        return INTERRUPTED
     except OSError as error:
         remedy = (
             "free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "check the path and its permissions"

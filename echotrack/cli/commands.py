@@ -8,11 +8,12 @@ from typing import Any
 from echotrack.atomic import ALREADY_THERE, replacing
 from echotrack.cases import Case, Table
 from echotrack.cli.arguments import KEY_FRAMES
-from echotrack.cli.terminal import announce_compiling, progress_bar, say, warn
+from echotrack.cli.terminal import progress_bar, say, warn
 from echotrack.errors import FileError, InputError, blaming
 from echotrack.io.models import read_model
 from echotrack.jobs import learning
 from echotrack.jobs.cohort import INDEX, refresh_pages, track_study
+from echotrack.jobs.compiling import announce_compiling
 from echotrack.jobs.results import SUMMARY
 from echotrack.jobs.runners import cluster_mapper
 from echotrack.jobs.single import Outcome
@@ -51,7 +52,6 @@ def track(arguments: Namespace) -> int:
         for note in filter(None, [summary.get("advice"), *summary["notes"]]):
             say(f"  {note}")
 
-    announce_compiling()
     with progress_bar() as progress:
         problems = track_study(
             arguments.kind,
@@ -99,7 +99,7 @@ def evaluate(arguments: Namespace) -> int:
     if arguments.compare:
         pairs = learning.paired_tracks(arguments.kind, arguments.dataset, arguments.compare)
         title, tables = "Agreement", _method(arguments).compare(pairs)
-        description = f"A second set of annotations against the first, on the {len(pairs)} recordings that both label."
+        description = f"A second set of annotations against the first. Recordings that both label: {len(pairs)}."
     else:
         path = None if arguments.model == Path("bundled") else arguments.model
         model = read_model(arguments.kind, path) if arguments.model else None

@@ -3,14 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from tqdm import tqdm
 
 from echotrack.progress import Progress
 from echotrack.report.words import printable
-
-COMPILING = "Compiling for this computer. This happens once, and takes up to a minute."
 
 
 def say(text: str) -> None:
@@ -35,21 +32,3 @@ def progress_bar() -> Iterator[Progress]:
                 bar.update(min(fraction, 1.0) - bar.n)
 
         yield progress
-
-
-def announce_compiling() -> None:
-    """Say so, once, when numba first misses its cache."""
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        has_spoken = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.has_spoken:
-                self.has_spoken = True
-                warn(COMPILING)
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())

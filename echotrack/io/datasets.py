@@ -104,6 +104,8 @@ def add_case(
     check_subject(subject)
     if scan_area is None:
         scan_area = track.findings.get("scan_area_px")
+    if scan_area is None and isinstance(recording, Cine):
+        raise InputError("Text outside the scan may name the patient; give scan_area=echotrack.fetal.scan_area(cine).")
     home = Path(folder) / subject
     path = next(path for number in count(1) if not (path := home / f"case-{number:03}.seq.nrrd").exists())
     within = track.rows(np.isin(track.frame, recording.frame_numbers))
@@ -123,12 +125,15 @@ def check_subject(subject: str) -> None:
         raise InputError(f"The subject {subject!r} cannot be a folder's name; use letters, digits and hyphens.")
 
 
-def scan_mask(frame_shape: Sequence[int], scan_area: Any) -> np.ndarray:
-    """1 inside a polygon of (x, y) and 0 outside it, as (rows, cols) uint8."""
-    mask = Image.new("L", (frame_shape[1], frame_shape[0]))
+def scan_mask(cine: Cine, scan_area: Any) -> np.ndarray:
+    """(rows, cols) uint8: 1 inside both a polygon of (x, y) and the box that the file states, and 0 elsewhere."""
+    mask = Image.new("L", cine.frames.shape[:0:-1])
     if len(scan_area) > 2:
         ImageDraw.Draw(mask).polygon([(float(x), float(y)) for x, y in scan_area], fill=1)
-    return np.array(mask)
+    left, top, right, bottom = cine.stated_box or (0, 0, *mask.size)
+    within = np.zeros(cine.frames.shape[1:], np.uint8)
+    within[top : bottom + 1, left : right + 1] = 1
+    return within * np.array(mask)
 
 
 def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, *, overwrite: bool = True) -> None:
@@ -156,7 +161,7 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
         "axis 3 index type:=numeric",
         f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
     ]
-    mask = np.uint8(1) if scan_area is None else scan_mask(sides[1:], scan_area)
+    mask = scan_mask(recording, scan_area) if isinstance(recording, Cine) and scan_area is not None else np.uint8(1)
     with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         file.write("\n".join([*header, "\n"]).encode("ascii"))
         with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:

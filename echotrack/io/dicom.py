@@ -27,6 +27,7 @@ def read_cine(path: Path) -> Cine:
         **read_pixels(path, dataset, count, timing["times_s"]),
         **timing,
         **dicom_calibration.spacing(dataset),
+        stated_box=dicom_calibration.scan_box(dataset),
         stated_aspect=dicom_calibration.aspect(dataset),
     )
 

@@ -33,25 +33,13 @@ def timing(dataset: Dataset, count: int) -> dict[str, Any]:
 
 
 def spacing(dataset: Dataset) -> dict[str, Any]:
-    """From the 2D tissue regions. Other regions are ECG traces, M-modes and spectra."""
-    regions = [
-        region
-        for region in dataset.get("SequenceOfUltrasoundRegions") or []
-        if region.get("RegionSpatialFormat") == SPATIAL_2D
-        and region.get("RegionDataType") in (TISSUE, COLOUR_FLOW)
-        and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETRES
-        and region.get("PhysicalDeltaX")
-        and region.get("PhysicalDeltaY")
-    ]
-    regions = [region for region in regions if region.RegionDataType == TISSUE] or regions
+    regions = _tissue_regions(dataset)
     if not regions:
         if len(row_then_column := numbers(dataset, "PixelSpacing")) == 2:
             return calibration.pixel_spacing(row_then_column[1], row_then_column[0], "DICOM PixelSpacing")
         return calibration.no_pixel_spacing()
-    for region in regions:
-        right, bottom = region.get("RegionLocationMaxX1") or 0, region.get("RegionLocationMaxY1") or 0
-        if right > dataset.Columns or bottom > dataset.Rows:
-            return calibration.no_pixel_spacing("the DICOM ultrasound region overruns the image, which was resized")
+    if _overrun(dataset, regions):
+        return calibration.no_pixel_spacing("the DICOM ultrasound region overruns the image, which was resized")
     spacings_mm = 10 * np.abs([(region.PhysicalDeltaX, region.PhysicalDeltaY) for region in regions])
     if not np.allclose(spacings_mm, spacings_mm[0], rtol=0.005):
         return calibration.no_pixel_spacing("the DICOM ultrasound regions have different scales")
@@ -62,3 +50,34 @@ def aspect(dataset: Dataset) -> float:
     """A pixel's height over its width."""
     ratio = numbers(dataset, "PixelAspectRatio")
     return float(ratio[0] / ratio[1]) if len(ratio) == 2 and 0 < ratio.max() < 4 * ratio.min() else 1.0
+
+
+def scan_box(dataset: Dataset) -> tuple[int, int, int, int] | None:
+    """The box round the tissue regions. A scanner writes the patient's name outside it."""
+    regions = _tissue_regions(dataset)
+    if not regions or _overrun(dataset, regions):
+        return None
+    left, top, right, bottom = zip(*map(_corners, regions), strict=True)
+    return (min(left), min(top), max(right), max(bottom)) if max(right) > min(left) and max(bottom) > min(top) else None
+
+
+def _tissue_regions(dataset: Dataset) -> list[Dataset]:
+    """Other regions are ECG traces, M-modes and spectra."""
+    regions = [
+        region
+        for region in dataset.get("SequenceOfUltrasoundRegions") or []
+        if region.get("RegionSpatialFormat") == SPATIAL_2D
+        and region.get("RegionDataType") in (TISSUE, COLOUR_FLOW)
+        and region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == CENTIMETRES
+        and region.get("PhysicalDeltaX")
+        and region.get("PhysicalDeltaY")
+    ]
+    return [region for region in regions if region.RegionDataType == TISSUE] or regions
+
+
+def _corners(region: Dataset) -> list[int]:
+    return [int(region.get(f"RegionLocation{corner}") or 0) for corner in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
+
+
+def _overrun(dataset: Dataset, regions: list[Dataset]) -> bool:
+    return any(right > dataset.Columns or bottom > dataset.Rows for _, _, right, bottom in map(_corners, regions))

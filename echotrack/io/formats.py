@@ -18,11 +18,12 @@ IS_KRETZ = (
 )
 
 # Each format has a module of this name in `echotrack.io`.
+# GIF goes to FFmpeg, because Pillow ignores later frames' own palettes in a file that starts grey.
 SIGNATURES = {
     "dicom": rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00(UL|CS|UI|OB|.\x00\x00\x00)",
-    "images": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II[*+]\x00|MM\x00[*+]|RIFF....WEBP|BM....\x00{4}",
+    "images": rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|RIFF....WEBP|BM....\x00{4}",
     "video": rb"....(ftyp(?!hei|mif1|avif|M4A)|moov|mdat|wide)|RIFF....AVI "
-    rb"|\x1aE\xdf\xa3|0&\xb2u|\x00\x00\x01[\xba\xb3]",
+    rb"|GIF8[79]a|\x1aE\xdf\xa3|0&\xb2u|\x00\x00\x01[\xba\xb3]",
     "nrrd_files": rb"NRRD000",
     "nifti": rb".{344}n\+1\x00|....n\+2\x00",
     "metaimage": rb"(ObjectType|NDims) *=",

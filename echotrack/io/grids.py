@@ -11,7 +11,7 @@ import numpy as np
 from echotrack.errors import FileError
 from echotrack.io import calibration, formats, limits
 from echotrack.io.lazy import LazyFrames
-from echotrack.io.pixels import cine_pixels, volume_pixels
+from echotrack.io.pixels import Window, cine_pixels, volume_pixels
 from echotrack.recordings import Cine, Frames, Volumes
 
 TIME, CHANNEL, SPACE = "time", "channel", "space"
@@ -80,9 +80,11 @@ class Grid:
         space = self._axes(SPACE)
         if len(space) < 3 or any(self.shape[axis] == 1 for axis in space):
             raise FileError(self.path, formats.IS_2D)
-        frames = volume_pixels(self.path, self._frames(self.roles, space))
+        stored = self._frames(self.roles, space)
+        window = Window.of(self.path, stored)
+        frames = volume_pixels(self.path, stored, window)
         geometry = calibration.voxel_geometry(self.ijk_to_ras, self.source)
-        return Volumes(frames=frames, **geometry, **self.timing(len(frames)))
+        return Volumes(frames=frames, stored_range=window, **geometry, **self.timing(len(frames)))
 
     def _axes(self, role: str) -> list[int]:
         return [axis for axis, own in enumerate(self.roles) if own == role]

@@ -1,4 +1,4 @@
-"""Stills, animated GIFs and multi-page TIFFs, through Pillow."""
+"""Stills, animated PNG and WebP, and multi-page TIFFs, through Pillow."""
 
 import io
 from pathlib import Path
@@ -12,7 +12,7 @@ from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import cine_pixels
 from echotrack.recordings import Cine
 
-FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP")
+FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 
 
 def read_cine(path: Path) -> Cine:
@@ -23,7 +23,7 @@ def read_cine(path: Path) -> Cine:
         raise FileError(path, f"is over the limit of {limits.MAX_FRAME_SIDE} a side; crop or shrink it.") from error
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # a camera's JPEG can hold previews
     limits.check_shape(path, count, image.size[::-1])
-    is_grey = image.format != "GIF" and (image.mode in ("L", "F") or image.mode.startswith("I"))
+    is_grey = image.mode in ("L", "F") or image.mode.startswith("I")
 
     def read(number: int) -> np.ndarray:
         image.seek(number)

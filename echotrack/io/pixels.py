@@ -1,9 +1,8 @@
 """From any pixel type, range and colour to the grey uint8 that the trackers take."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -18,8 +17,7 @@ COLOUR_SPAN_FRAMES = 60
 CHROMA_NOISE = 8
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """The stored values that show as black and as white."""
 
     black: float = 0.0
@@ -47,6 +45,14 @@ class Window:
         if 0 <= black < 32 and 64 <= white <= 255:
             return cls()
         return cls(black, white if white > black else black + 1)
+
+    @classmethod
+    def spanning(cls, ranges: Sequence[tuple[float, float]]) -> "Window":
+        return cls(min(black for black, _ in ranges), max(white for _, white in ranges))
+
+    def reapply(self, frame: np.ndarray, earlier: tuple[float, float]) -> np.ndarray:
+        """A frame that was mapped on its own, through `earlier`, at the brightness of the rest of its sequence."""
+        return frame if earlier == self else self.apply(np.linspace(*earlier, 256)).take(frame)
 
     def apply(self, frame: np.ndarray) -> np.ndarray:
         if frame.dtype == np.uint8 and self == Window():
@@ -88,14 +94,14 @@ def cine_pixels(path: Path, stored: Frames, times_s: np.ndarray | None = None) -
     samples = None
     if has_channels and stored.shape[3] >= 3:
         samples = sample_colour(lambda number: window.apply(stored[number])[..., :3], len(stored), times_s)
-    return {"frames": LazyFrames(path, grey, len(stored)), "colour_samples": samples}
+    return {"frames": LazyFrames(path, grey, len(stored)), "colour_samples": samples, "stored_range": window}
 
 
-def volume_pixels(path: Path, stored: Frames) -> Frames:
+def volume_pixels(path: Path, stored: Frames, window: Window | None = None) -> Frames:
     """A `Volumes`' `frames`, from (T, K, J, I) or (T, K, J, I, channels) of any type."""
     if isinstance(stored, np.ndarray) and stored.dtype == np.uint8 and stored.ndim == 4 and stored.flags.c_contiguous:
         return stored
-    window = Window.of(path, stored)
+    window = window or Window.of(path, stored)
     volumes = np.empty(stored.shape[:4], np.uint8)
     for number, volume in enumerate(map(window.apply, stored)):
         volumes[number] = luminance(volume) if volume.ndim == 4 else volume

@@ -14,7 +14,7 @@ from echotrack.atomic import PathLike
 from echotrack.errors import FileError, InputError
 from echotrack.io import calibration, formats, limits
 from echotrack.io.lazy import LazyFrames
-from echotrack.io.pixels import sample_colour
+from echotrack.io.pixels import Window, sample_colour
 from echotrack.recordings import Cine, Recording, Volumes
 
 Source = PathLike | Sequence[PathLike]
@@ -46,7 +46,15 @@ def read_cine(source: Source) -> Cine:
         cine = read(number)
         return np.dstack([cine.frames[0]] * 3) if cine.colour_samples is None else cine.colour_samples[0]
 
-    frames = LazyFrames(paths[0], lambda number: read(number).frames[0], len(paths))
+    window = Window()
+    if first.stored_range != window:
+        window = Window.spanning([read(number).stored_range for number in range(len(paths))])
+
+    def grey(number: int) -> np.ndarray:
+        cine = read(number)
+        return window.reapply(cine.frames[0], cine.stored_range)
+
+    frames = LazyFrames(paths[0], grey, len(paths))
     return replace(first, frames=frames, colour_samples=sample_colour(rgb, len(paths), None), **calibration.no_timing())
 
 
@@ -62,11 +70,15 @@ def read_volumes(source: Source) -> Volumes:
     shape = (len(paths), *first.frames.shape[1:])
     limits.check_shape(paths[0].parent, shape[0], shape[1:])
     limits.check_memory(paths[0].parent, shape, 1)
-    frames = np.empty(shape, np.uint8)
+    frames, ranges = np.empty(shape, np.uint8), []
     for number, path in enumerate(paths):
         one = _volumes(path) if number else first
         _require_one_like(path, one, first, np.allclose(one.ijk_to_ras, first.ijk_to_ras, atol=1e-3))
         frames[number] = one.frames[0]
+        ranges.append(one.stored_range)
+    window = Window.spanning(ranges)
+    for number, earlier in enumerate(ranges):
+        frames[number] = window.reapply(frames[number], earlier)
     return replace(first, frames=frames, **calibration.no_timing())
 
 
@@ -76,14 +88,13 @@ def natural_order(paths: Sequence[Path]) -> list[Path]:
 
 
 def _files(source: Source) -> tuple[list[Path], bool]:
-    is_one = isinstance(source, str | os.PathLike)
     given = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
     paths = [
         found for path in given for found in (filter(formats.is_recording, path.iterdir()) if path.is_dir() else [path])
     ]
     if not paths:
         raise FileError(given[0], "holds no frames; check the path.") if given else InputError("Give a recording.")
-    return natural_order(paths), not is_one or given[0].is_dir()
+    return natural_order(paths), not isinstance(source, str | os.PathLike) or given[0].is_dir()
 
 
 def _reader(path: Path) -> tuple[str, Any]:

@@ -65,7 +65,7 @@ def track_study(
     def finish(job: Job, outcome: Outcome) -> None:
         if outcome.files:
             _store(study.folder / job.name, outcome.files)
-        study.note_problem(job.name, outcome.problem)
+        study.settle(job.name, outcome.problem)
         outcomes.append(outcome := replace(outcome, files=dict.fromkeys(outcome.files, b"")))
         on_outcome(job.name, outcome)
 

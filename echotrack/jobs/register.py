@@ -9,6 +9,7 @@ from typing import Any
 from echotrack.atomic import PathLike
 from echotrack.errors import FileError, InputError
 from echotrack.jobs.inputs import Input, files_under, name_digest
+from echotrack.jobs.results import TRACK
 from echotrack.jobs.summary import FORMAT_VERSION, read_json, write_json
 
 REGISTER = "study.json"
@@ -26,6 +27,7 @@ class Register:
             raise FileError(folder, "is a file; give --out a folder.")
         else:
             self._stored = {"format_version": FORMAT_VERSION, "kind": create, "cases": {}}
+        self._enrolled: dict[str, dict[str, Any]] = {}
         self.kind: str = self._stored["kind"]
         if create not in (None, self.kind):
             raise FileError(folder, f"holds a {self.kind} study; give --out another folder.")
@@ -51,14 +53,20 @@ class Register:
                 entry["frames"] = [name_digest(self._relative(frame)) for frame in one.frames]
                 free = (name for number in count(1) if (name := f"{subjects[place]}/{number}") not in self.entries)
                 name = known.get((subjects[place], entry["digest"])) or next(free)
-            self.entries[name] = entry
+            self._enrolled[name] = entry
+            self.entries.setdefault(name, entry)
             names.append(name)
         return names
 
-    def note_problem(self, name: str, problem: str) -> None:
-        self.entries[name]["problem"] = problem
+    def settle(self, name: str, problem: str) -> None:
+        """Note how a recording's run ended. An earlier result that was kept goes on naming the file that it came from."""
+        is_kept = problem and (self.folder / name / TRACK).exists()
+        self.entries[name] = {**(self.entries if is_kept else self._enrolled)[name], "problem": problem}
 
     def save(self) -> None:
+        if (self.folder / REGISTER).exists():  # another run may have added to it since
+            ours = {name: self.entries[name] for name in self._enrolled}
+            self._stored["cases"] = read_json(self.folder / REGISTER)["cases"] | ours
         write_json(self.folder / REGISTER, self._stored)
 
     def source(self, name: str) -> Path | list[Path]:

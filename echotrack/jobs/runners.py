@@ -6,13 +6,15 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any
 
 from echotrack.cases import Mapper
 from echotrack.errors import InputError
+from echotrack.jobs.compiling import announce_compiling
 from echotrack.jobs.single import Job, Outcome, run_job
 from echotrack.progress import Progress
 from echotrack.threads import hold_libraries_to_one_thread, thread_count
@@ -29,10 +31,11 @@ def run_locally(
 ) -> Outcomes:
     """`heartbeat` is called while waiting, and may raise to cancel. A lone job reports to `progress` instead."""
     if len(jobs) == 1:
+        announce_compiling()
         yield jobs[0], run_job(replace(jobs[0], threads=threads), progress)
         return
     # A pool would lose every running job when one crashes, and could not stop them on request.
-    lanes = [_Lane() for _ in range(min(thread_count(threads), len(jobs)))]
+    lanes = [_Lane(speaks=number == 0) for number in range(min(thread_count(threads), len(jobs)))]
     waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
     try:
         for lane in lanes:
@@ -52,7 +55,8 @@ def run_locally(
 class _Lane:
     """A process that runs one job at a time, and is replaced if it dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, speaks: bool) -> None:
+        self._speaks = speaks
         self.job: Any = None
         self.pipe: Any = None
         self._process: Any = None
@@ -61,11 +65,12 @@ class _Lane:
         if self._process is None or not self._process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+            self._process = context.Process(target=_serve, args=(theirs, self._speaks), daemon=True)
             self._process.start()
             theirs.close()
         self.job = job
-        self.pipe.send(job)
+        with suppress(OSError):  # `finish` reports a process that has died
+            self.pipe.send(job)
 
     def finish(self) -> tuple[Job, Outcome]:
         job, self.job = self.job, None
@@ -82,11 +87,13 @@ class _Lane:
             self.pipe.close()
 
 
-def _serve(pipe: Any) -> None:
+def _serve(pipe: Any, speaks: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.environ["OPENCV_FFMPEG_THREADS"] = "1"
     hold_libraries_to_one_thread()
+    if speaks:
+        announce_compiling()
     try:
         while True:
             pipe.send(run_job(pipe.recv()))
@@ -105,13 +112,15 @@ def run_on_cluster(jobs: Sequence[Job], address: str, heartbeat: Callable[[], No
         import distributed
 
         futures = {client.submit(run_job, replace(job, threads=1), pure=False): job for job in jobs}
-        for future in distributed.as_completed(list(futures)):
+        for future in distributed.as_completed(list(futures), loop=client.loop):
             heartbeat()
             job = futures.pop(future)
             try:
                 outcome = future.result()
             except distributed.KilledWorker:
                 outcome = Outcome.failed(job, PROCESS_DIED)
+            except CancelledError as error:
+                raise InputError(f"The Dask scheduler at {address} went away; run this again to go on.") from error
             future.release()
             yield job, outcome
 

@@ -45,7 +45,8 @@ def timeline(track: FetalTrack, frames: np.ndarray, doubtful: Sequence[Sequence[
 def m_mode(image: np.ndarray, frames: np.ndarray, summary: Mapping[str, Any]) -> Chart:
     axes = _over_frames(frames, "along the line", 2.4)
     extent = (frames[0] - 0.5, frames[-1] + 0.5, 0, 1)
-    axes.imshow(image, cmap="gray", vmin=0, vmax=255, extent=extent, aspect="auto", interpolation="bilinear")
+    white = max(np.percentile(image, 99.5), 32)
+    axes.imshow(image, cmap="gray", vmin=0, vmax=white, extent=extent, aspect="auto", interpolation="bilinear")
     for name, colour, span in (("end_diastole", "#ff6a4d", (0.88, 1)), ("end_systole", "#4db8ff", (0, 0.12))):
         if marks := summary[f"{name}_frames"]:
             axes.vlines(marks, *span, color=colour, linewidth=1.6, label=name.replace("_", "-"))

@@ -39,7 +39,7 @@ def label(picture: np.ndarray, corner: tuple[float, float], text: str, colour: C
 
 def jpeg(picture: np.ndarray) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(picture).save(file, "JPEG", quality=78)
+    Image.fromarray(picture).save(file, "JPEG", quality=72)
     return file.getvalue()
 
 

@@ -19,7 +19,7 @@ class FetalOverlay:
     def __init__(self, cine: Cine, track: FetalTrack) -> None:
         self.cine, self.track = cine, track
         self._rows = {frame - cine.first_frame: row for row, frame in enumerate(track.frame.tolist())}
-        self.mask = scan_mask(cine.frames.shape[1:], _scan_area(cine, track))
+        self.mask = scan_mask(cine, _scan_area(cine, track))
         left, top, width, height = cv2.boundingRect(self.mask) if self.mask.any() else (0, 0, *self.mask.shape[::-1])
         self._crop = np.s_[top : top + height, left : left + width]
         zoom = LONGEST_SIDE / max(width, height * cine.pixel_aspect)
