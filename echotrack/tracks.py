@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -82,7 +82,7 @@ class _Table:
         return marked.rows(marked.anchored != "")
 
     def to_csv(self) -> bytes:
-        return csv_bytes(self.columns(), zip(*(getattr(self, name) for name in self.columns()), strict=True))
+        return csv_lines([self.columns(), *zip(*(getattr(self, name) for name in self.columns()), strict=True)])
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
         """Write this track as CSV."""
@@ -139,10 +139,10 @@ class LandmarkTrack(_Table):
 Track = FetalTrack | LandmarkTrack
 
 
-def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
-    """A table as UTF-8 CSV, in which the odd bytes of a file name that is not Unicode become question marks."""
+def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Rows as UTF-8 CSV, in which the odd bytes of a file name that is not Unicode become question marks."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(csv_cell, row) for row in [columns, *rows])
+    csv.writer(text).writerows(map(csv_cell, row) for row in rows)
     return text.getvalue().encode(errors="replace")
 
 

@@ -16,13 +16,15 @@ import resource, subprocess, sys, time
 began = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - began, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - began, used.ru_utime + used.ru_stime, peak_bytes)
 """
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     peak_bytes: float
 
 

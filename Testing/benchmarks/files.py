@@ -12,7 +12,7 @@ from echotrack.cases import Table
 from echotrack.io.datasets import write_sequence
 from echotrack.io.lazy import LazyFrames
 
-COLUMNS = ["recording", "seconds", "seconds for a tenth", "ratio (at most 12)", "peak GB", "limit GB"]
+COLUMNS = ["recording", "seconds", "seconds for a tenth", "ratio (at most 12)", "CPU ratio", "peak GB", "limit GB"]
 
 
 def run():
@@ -44,4 +44,5 @@ def _measure(kind, whole, tenth):
     _, short, long = (
         timed(kind, "track", path, "--out", f"{path}.out", "--overwrite") for path in (tenth, tenth, whole)
     )
-    return long.seconds, short.seconds, long.seconds / short.seconds, long.peak_bytes / 1e9
+    ratios = long.seconds / short.seconds, long.cpu_seconds / short.cpu_seconds
+    return long.seconds, short.seconds, *ratios, long.peak_bytes / 1e9

@@ -20,7 +20,7 @@ from echotrack.jobs.single import Outcome
 from echotrack.jobs.study import Study
 from echotrack.jobs.summary import read_json
 from echotrack.report.words import as_text, headline
-from echotrack.tracks import FetalTrack, csv_bytes
+from echotrack.tracks import FetalTrack, csv_lines
 
 TRACKER_OPTIONS = (
     "method",
@@ -108,12 +108,12 @@ def evaluate(arguments: Namespace) -> int:
         title, tables = "Evaluation", _evaluation(arguments, cases, model)
         how = f"The model {model.metadata.get('name')!r}, tested" if model else "Cross-validated by subject"
         description = f"{how} on {learning.describe(cases)}, with seed {arguments.seed}."
-    say(description)
-    _show(tables)
     if page is not None:
         from echotrack.report.pages import evaluation_page
 
         _write(page, evaluation_page(arguments.kind, title, description, tables), overwrite=True)
+    say(description)
+    _show(tables)
     return 0
 
 
@@ -173,9 +173,9 @@ def inspect(arguments: Namespace) -> int:
 
     with progress_bar() as progress:
         table = inspection.inspect(arguments.inputs, threads=arguments.threads, progress=progress)
-    say(as_text(table))
     if arguments.out:
-        _write(arguments.out, csv_bytes(table.columns, table.rows), overwrite=arguments.overwrite)
+        _write(arguments.out, csv_lines([table.columns, *table.rows]), overwrite=arguments.overwrite)
+    say(as_text(table))
     return 0
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window, sample_colour
 from echotrack.recordings import Cine, Recording, Volumes
 
+Name = TypeVar("Name", Path, str)
 Source = PathLike | Sequence[PathLike]
 GRID_FORMATS = ("nrrd_files", "nifti", "metaimage")
 
@@ -82,7 +83,7 @@ def read_volumes(source: Source) -> Volumes:
     return replace(first, frames=frames, **calibration.no_timing())
 
 
-def natural_order(paths: Sequence[Path]) -> list[Path]:
+def natural_order(paths: Sequence[Name]) -> list[Name]:
     """frame2 before frame10."""
     return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda run: run[0].zfill(40), str(path).lower()), path))
 

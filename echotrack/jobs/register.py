@@ -59,7 +59,7 @@ class Register:
         return names
 
     def settle(self, name: str, problem: str) -> None:
-        """Note how a recording's run ended. An earlier result that was kept goes on naming the file that it came from."""
+        """Note how a recording's run ended. An earlier result that was kept still names its own file."""
         is_kept = problem and (self.folder / name / TRACK).exists()
         self.entries[name] = {**(self.entries if is_kept else self._enrolled)[name], "problem": problem}
 

@@ -26,7 +26,7 @@ class Reading:
         self.summary = self.result.summary if self.result else None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StudyCase:
     name: str
     subject: str

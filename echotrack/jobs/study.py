@@ -1,7 +1,9 @@
 """A study under review. The automatic result is never touched: each observer's reading is stored beside it."""
 
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -16,7 +18,7 @@ from echotrack.io.readers import natural_order
 from echotrack.jobs import study_tables
 from echotrack.jobs.inputs import name_digest
 from echotrack.jobs.register import Register
-from echotrack.jobs.results import RECORD, REPORT, THUMBNAIL, TRACK, Result, result_files, sha256
+from echotrack.jobs.results import REPORT, THUMBNAIL, TRACK, Result, result_files, sha256
 from echotrack.jobs.review import ACCEPTED, EXCLUDED, IN_PROGRESS, Reading, StudyCase
 from echotrack.jobs.summary import measured
 from echotrack.tracks import FetalTrack, LandmarkTrack, Track
@@ -36,9 +38,7 @@ class Study(Register):
         return sorted(self._in_natural_order(), key=lambda case: case.trust)
 
     def case(self, name: str) -> StudyCase:
-        entry, folder = self._entry(name), self.folder / name
-        files = [home / file for home in (folder, *sorted(folder.glob(f"{READINGS}/*"))) for file in (TRACK, RECORD)]
-        state = [dict(entry), [(path, path.stat().st_mtime_ns, path.stat().st_ino) for path in files if path.exists()]]
+        state = [dict(self._entry(name)), _stamps(f"{self.folder}/{name}")]
         if name not in self._cases or self._cases[name][0] != state:
             self._cases[name] = state, self._read_case(name)
         return self._cases[name][1]
@@ -143,7 +143,7 @@ class Study(Register):
         )
 
     def _in_natural_order(self) -> list[StudyCase]:
-        return [self.case(path.as_posix()) for path in natural_order(list(map(Path, self.entries)))]
+        return [self.case(name) for name in natural_order(list(self.entries))]
 
     def _shown(self, name: str, observer: str, blind: bool) -> Result | None:
         own = self.reading(name, observer, blind)
@@ -163,3 +163,15 @@ class Study(Register):
         recording = case.automatic and case.automatic.record["recording_sha256"]
         readings = [one for one in readings if one.stored.record["recording_sha256"] == recording]
         return replace(case, readings=tuple(sorted(readings, key=lambda one: one.order)))
+
+
+def _stamps(folder: str) -> list[Any]:
+    """Changes when a case's tracks do. It runs for every case on every save, so it avoids the cost of `pathlib`."""
+    homes, stamps = [folder], []
+    with suppress(OSError), os.scandir(f"{folder}/{READINGS}") as readings:
+        homes += sorted(reading.path for reading in readings)
+    for home in homes:
+        with suppress(OSError):
+            status = os.stat(f"{home}/{TRACK}")  # noqa: PTH116
+            stamps.append((home, status.st_mtime_ns, status.st_ino))
+    return stamps

@@ -1,38 +1,68 @@
 """The tables that a study hands to statistics software."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from echotrack.jobs.review import ACCEPTED, EXCLUDED, StudyCase, doubtful_frames
 from echotrack.jobs.summary import scalar_measurements
 from echotrack.measure.tee_landmarks import Landmarks
-from echotrack.tracks import LandmarkTrack, csv_bytes
+from echotrack.tracks import LandmarkTrack, csv_lines
 
 LEADING = ("recording", "subject", "problem", "review_status", "observer", "exclusion_reason")
 BEAT_COLUMNS = ("end_diastole_frame", "end_systole_frame", "length_frames", "length_s", "irregular")
 # SlicerHeart's own names, so that scripts written for its export read ours.
 LANDMARK_COLUMNS = ("Filename", "Phase", "Valve", "FrameNumber", "LandmarkLabel", "LandmarkR", "LandmarkA", "LandmarkS")
+DETAILS = {
+    "fetal": ("beats.csv", ("recording", "subject", "beat", *BEAT_COLUMNS)),
+    "tee": ("landmarks.csv", LANDMARK_COLUMNS),
+}
 PHASES = {"end_diastole_frame": "ED", "mid_systole_frame": "MS", "end_systole_frame": "ES"}
 PAIR_COLUMNS = ("recording", "subject", "measurement", "first_reader", "second_reader", "first", "second", "difference")
 
 
+# A review saves after each correction, and must not format hundreds of unchanged cases again.
+_FORMATTED: WeakKeyDictionary[StudyCase, "_Formatted"] = WeakKeyDictionary()
+
+
 def tables(kind: str, cases: Sequence[StudyCase]) -> dict[str, bytes]:
     """An excluded case keeps its row, but none of its measurements can slip into the statistics."""
-    rows = [_cohort_row(case) for case in cases]
-    columns = list(dict.fromkeys([*LEADING, *(name for row in sorted(rows, key=len, reverse=True) for name in row)]))
-    files = {"cohort.csv": csv_bytes(columns, ([row.get(name) for name in columns] for row in rows))}
-    included = [case for case in cases if case.summary and case.status != EXCLUDED]
-    if kind == "fetal":
-        beats = (row for case in included for row in _beat_rows(case))
-        return files | {"beats.csv": csv_bytes(["recording", "subject", "beat", *BEAT_COLUMNS], beats)}
-    return files | {"landmarks.csv": csv_bytes(LANDMARK_COLUMNS, (row for case in included for row in _points(case)))}
+    parts = [formatted(case) for case in cases]
+    rows = sorted((part.row for part in parts), key=len, reverse=True)
+    columns = list(dict.fromkeys(chain(LEADING, *rows)))
+    name, header = DETAILS[kind]
+    return {
+        "cohort.csv": csv_lines([columns]) + b"".join(part.line(columns) for part in parts),
+        name: csv_lines([header]) + b"".join(part.details for part in parts),
+    }
+
+
+class _Formatted:
+    def __init__(self, case: StudyCase) -> None:
+        self.row, self.details = _cohort_row(case), b""
+        if case.summary and case.status != EXCLUDED:
+            self.details = csv_lines(_beat_rows(case) if case.summary["kind"] == "fetal" else _points(case))
+        self._columns: list[str] = []
+        self._line = b""
+
+    def line(self, columns: list[str]) -> bytes:
+        if columns != self._columns:
+            self._columns, self._line = columns, csv_lines([map(self.row.get, columns)])
+        return self._line
+
+
+def formatted(case: StudyCase) -> _Formatted:
+    """The case's part of the tables. Calling this ahead spreads the cost of the first `tables`."""
+    if case not in _FORMATTED:
+        _FORMATTED[case] = _Formatted(case)
+    return _FORMATTED[case]
 
 
 def pairs(cases: Sequence[StudyCase]) -> bytes:
-    return csv_bytes(PAIR_COLUMNS, (row for case in cases for row in _pair_rows(case)))
+    return csv_lines(chain([PAIR_COLUMNS], *map(_pair_rows, cases)))
 
 
 def _cohort_row(case: StudyCase) -> dict[str, Any]:
