@@ -50,7 +50,7 @@ def summarise(track: LandmarkTrack, *, key_frames: Mapping[str, int | None] | No
     landmarks = Landmarks.of(track)
     keys, downwards = _beat(landmarks, track, key_frames)
     columns = _columns(landmarks, keys, downwards)
-    found = bool(np.isfinite(track.ras_mm).any())
+    found = bool(track.is_filled("position").any())
     summary: dict[str, Any] = {
         "found": found,
         "landmarks": landmarks.names,
@@ -122,17 +122,14 @@ def _beat(
 def _propose(keys: dict[str, int | None], rows: np.ndarray, height: np.ndarray) -> None:
     """Fill in the key frames that the user left open. Systole is the first full descent towards the ventricle."""
     span = np.ptp(height)
-    descents = np.maximum.accumulate(height[::-1])[::-1] - height
     if keys["end_diastole"] is None:
-        if keys["end_systole"] is not None and (rows < keys["end_systole"]).any():
-            top = int(np.searchsorted(rows, keys["end_systole"])) - 1
-        else:
-            top = int(np.argmax(height - np.minimum.accumulate(height) >= 0.8 * span))
-        if descents.max() < 0.8 * span and keys["end_systole"] is None:
-            top = len(rows) - 1  # the recording starts within systole
-        start = top
-        while start > 0 and height[start] > height[: top + 1].min() + 0.15 * span:
-            start -= 1
+        at_rest = height <= height.min() + 0.15 * span
+        if keys["end_systole"] is None:
+            descended = np.flatnonzero(np.logical_or.accumulate(at_rest) & (height >= height.max() - 0.2 * span))
+            at_rest[descended.min(initial=len(rows)) :] = False
+        elif at_rest[rows < keys["end_systole"]].any():
+            at_rest &= rows < keys["end_systole"]
+        start = int(np.flatnonzero(at_rest)[-1])
         while start > 0 and height[start - 1] < height[start]:
             start -= 1
         keys["end_diastole"] = int(rows[start])

@@ -36,6 +36,7 @@ _LEFT_ATRIUM, _INFLOW, _LEFT_VENTRICLE, _FIRST_RIGHT, _LAST_RIGHT = 0, 1, 2, 3, 
 class Heart(NamedTuple):
     commissures: np.ndarray  # 4 rising angles; the cusps between them are right, noncoronary and left
     bulges: np.ndarray  # of each sinus
+    notch: float  # how far the wall comes back in between two sinuses; little in a bicuspid root
     mobility: np.ndarray  # of each leaflet, 0 to 1
     ellipticity: float
     sinus_height: float
@@ -84,6 +85,7 @@ def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
     return Heart(
         commissures=np.append(commissures, commissures[0] + 2 * np.pi),
         bulges=(uniform(2.2, 4.5) + 2.5 * dilation) * uniform(0.75, 1.25, 3),
+        notch=min(uniform(0.3, 1.5), 1.0),
         mobility=uniform(0.25, 0.8, 3) if stenotic else uniform(0.75, 1, 3),
         ellipticity=uniform(0, 0.13),
         sinus_height=height,
@@ -107,7 +109,7 @@ def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
         muscle_echo=10 ** (uniform(-19, -7) / 20),
         fat=uniform(0, 0.7),
         wall_echo=10 ** (uniform(-9, -1) / 20),
-        leaflet_echo=10 ** (uniform(-8, 0) / 20) if stenotic else 10 ** (uniform(-16, -4) / 20),
+        leaflet_echo=10 ** (uniform(-8, 0) / 20) if stenotic else 10 ** (uniform(-19, -4) / 20),
         has_root=has_root,
     )
 
@@ -167,7 +169,8 @@ def _root(heart: Heart, x: float, y: float, z: float, opening: float) -> tuple[f
     side = min(abs(angle - heart.commissures[cusp] - half) / half, 1.0)  # 0 at the hinge, 1 at a commissure
     attached = heart.commissure_height * (1 - np.sqrt(1 - 0.97 * side**2)) / 0.83
     up = _ramp((z - 0.6 * attached) / (heart.sinus_height - 0.6 * attached)) ** 0.8
-    wall += heart.bulges[cusp] * (1 - side**2.5) * 4 * up * (1 - up)
+    between = (1 - heart.notch) * (heart.bulges[0] + heart.bulges[1] + heart.bulges[2]) / 3
+    wall += (heart.bulges[cusp] + (between - heart.bulges[cusp]) * side**2.5) * 4 * up * (1 - up)
 
     # In each half-plane through the axis, a leaflet is two segments: attachment to belly, and belly to free edge.
     opened = opening * heart.mobility[cusp]

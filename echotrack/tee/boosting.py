@@ -32,15 +32,21 @@ class Node:
     def margin(self, measure: Measure, samples: np.ndarray) -> np.ndarray:
         return self.bias + _vote(measure(self.features.ravel(), samples), self.thresholds, self.votes)
 
-    def posterior(self, measure: Measure, samples: np.ndarray) -> np.ndarray:
-        """The probability that each sample is positive. A child that is not visited gives its training share."""
+    def posterior(self, measure: Measure, samples: np.ndarray, budget: int | None = None) -> np.ndarray:
+        """The probability that each sample is positive. A child that is not visited gives its training share.
+
+        A search for the best few may set a `budget`: only that many go on to the right, and a third as many from
+        there. The others count as negatives.
+        """
         q = expit(2 * self.margin(measure, samples))
         total = np.zeros(len(samples))
         for weight, share, child in zip((1 - q, q), self.shares, self.children, strict=True):
             below = np.full(len(samples), share)
             sent = np.flatnonzero(weight >= 0.5 - OVERLAP)
             if child is not None and len(sent):
-                below[sent] = child.posterior(measure, samples[sent])
+                if budget is not None and len(sent) > budget:
+                    below[:], sent = 0, np.argpartition(-weight, budget)[:budget]
+                below[sent] = child.posterior(measure, samples[sent], budget and budget // 3)
             total += weight * below
         return total
 
@@ -84,7 +90,7 @@ def _grow(
     learners = _boost(values, positive, weights, margin, tables[0], rng, _RATE)
     lift = max(-np.quantile(margin[positive], 0.01), 0) if cascade > 0 and len(tables) > 1 and positive.any() else 0
     q = expit(2 * (margin + lift))
-    shares, children = [], []
+    shares, children = [], list[Node | None]()
     for side, weight in enumerate((1 - q, q)):
         sent = np.flatnonzero(weight >= 0.5 - OVERLAP)
         passed = (weights * np.where(weight > 0.5 + OVERLAP, 1, weight))[sent]

@@ -14,7 +14,7 @@ from echotrack.tee.sampling import affine, lattice, resample, transform, untrans
 from echotrack.tee.scans import NEUTRAL, Frame
 
 FEATURE_REACH_MM = 11
-SEARCH_MM = 12  # from a landmark's mean place: half of the largest excursion, and the error of that place
+SEARCH_MM = 18  # from a landmark's mean place: the largest excursion, and the error of that place
 _POSITIVE_MM, _NEGATIVE_MM = 1.5, 3.0
 _NEIGHBOURS = lattice(*[np.arange(-1, 2)] * 3).astype(int)
 
@@ -93,7 +93,7 @@ def examples(
     With `trees`, the negatives are the hard ones: the wrong places that those trees like best.
     """
     turn = turn @ Rotation.from_rotvec(rng.normal(0, 0.09, 3)).as_matrix() * rng.uniform(0.94, 1.06)
-    box = Box(frame, points + rng.uniform(-0.5, 0.5, 3), turn, SEARCH_MM + 3, pool)
+    box = Box(frame, points + rng.uniform(-0.5, 0.5, 3), turn, SEARCH_MM, pool)
     found = []
     for landmark, centre in enumerate(untransform(box.pose, points)):
         near = np.rint(centre).astype(int) + _ball(2, 1)

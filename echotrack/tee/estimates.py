@@ -43,6 +43,10 @@ class Job:
         count = len(self.frames)
         return list(reporting(thread_map(work, range(count), self.threads), count, stage, self.progress))
 
+    def measure_contrast(self) -> None:
+        """Frames do so when first asked, but the trackers ask one frame at a time."""
+        self.each_frame("Measuring contrast", lambda t: self.frames[t].contrast)
+
     def detect(self, detector: Detector, expected: np.ndarray, turn: np.ndarray, reach: np.ndarray) -> list[Candidates]:
         def work(t: int) -> Candidates:
             return detector.detect(self.frames[t], expected[t], turn, int(reach[t]), self.candidates)
@@ -55,7 +59,7 @@ def papers_method(
 ) -> Estimate:
     """One of the paper's four configurations, searching around `expected`, which an anchor frame shows exactly."""
     count = len(job.frames)
-    reach = np.full(count, SEARCH_MM if anchor_frame is None else SEARCH_MM + 4)
+    reach = np.full(count, SEARCH_MM)
     found = job.detect(detector, np.broadcast_to(expected, (count, *expected.shape)), turn, reach)
     start = anchor_frame or 0
     if anchor_frame is not None:
@@ -64,6 +68,8 @@ def papers_method(
     average = np.array([frame.probability.mean(axis=1) for frame in found])
     if method == "detector":
         return Estimate(np.array([frame.mean for frame in found]), average)
+    if method != "bp":
+        job.measure_contrast()
     if method == "flow":
         clouds = np.array([frame.points for frame in found])
         tracked, match = flow.follow(job.frames, start, clouds[start], clouds, job.fusion_weight, job.progress)
@@ -76,6 +82,7 @@ def papers_method(
 
 
 def flow_alone(job: Job, start: int, points: np.ndarray) -> Estimate:
+    job.measure_contrast()
     tracked, match = flow.follow(job.frames, start, points, None, 1, job.progress)
     variance = np.zeros(match.shape)
     for before, after in flow.outwards(start, len(tracked)):
@@ -119,10 +126,11 @@ def _compose(
     job: Job, detector: Detector, start: int, points: np.ndarray, turn: np.ndarray
 ) -> tuple[RootMotion, np.ndarray, np.ndarray]:
     """The root's motion, and the candidates chosen along it with their probabilities. Each corrects the other."""
+    job.measure_contrast()
     motion = follow_root(job.frames, start, points.mean(axis=0), job.progress)
     guide = motion.carry(points)
     unsure = motion.match < max(np.median(motion.match) - 0.15, 0.45)
-    found = job.detect(detector, guide, turn, np.where(unsure, 2 * SEARCH_MM, _NEAR_MM))
+    found = job.detect(detector, guide, turn, np.where(unsure, SEARCH_MM, _NEAR_MM))
     chosen, probability = belief.select_together(found, guide, job.intervals_s)
     hints = (probability[..., None] * (chosen - guide)).sum(axis=1) / (probability.sum(axis=1)[:, None] + 0.05)
     return settle(motion, hints, job.threads), chosen, probability

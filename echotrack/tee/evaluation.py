@@ -169,7 +169,7 @@ def _tables(results: dict[str, list[Agreement]], what: str, source: str) -> list
         "excursion_error_percent",
     ]
     return [
-        Table(f"Landmark error ({source})", [what, *spread, "ms_per_volume"], distances),
+        Table(f"Landmark error ({source})", [what, *spread, "ms_per_volume"], distances, chart="bar"),
         Table("Error of each landmark", [what, "landmark", *spread], by_landmark),
         Table("Cases found, and mean absolute error of their measurements", [what, *measures], outcomes),
     ]

@@ -7,7 +7,7 @@ from echotrack.tee.boosting import BINS, Measure
 from echotrack.tee.sampling import interpolate, place
 from echotrack.tee.scans import NEUTRAL, STEPS_MM, Frame
 
-_GREYS_PER_BIN = 256 / BINS
+_GREYS_PER_BIN = 256 // BINS
 
 
 def haar_pool(rng: np.random.Generator, count: int, reach_mm: int, step_mm: int) -> np.ndarray:
@@ -80,7 +80,7 @@ def _haar(sums: np.ndarray, strides: np.ndarray, boxes: np.ndarray, origins: np.
                 total -= sums[near + tall + width] - sums[near + tall] - sums[near + width] + sums[near]
                 difference[n] += scale * np.float32(np.int32(total))
         for n in range(len(origins)):
-            values[feature, n] = min(max(np.int32(difference[n]), 0), BINS - 1)
+            values[feature, n] = min(max(int(difference[n]), 0), BINS - 1)
     return values
 
 
@@ -91,20 +91,29 @@ def steerable_pool(rng: np.random.Generator, count: int, shape: np.ndarray) -> n
     return np.stack([first, second], axis=1).astype(np.float32)
 
 
-def steerable(frame: Frame, pool: np.ndarray, poses: np.ndarray, level: int) -> Measure:
-    in_voxels = poses / STEPS_MM[level]
-    return lambda features, samples: _steerable(frame.levels[level], pool[features], in_voxels[samples])
+def steerable(frame: Frame, pool: np.ndarray, poses: np.ndarray) -> Measure:
+    """Read from the nearest voxel of the 2 mm level: the search needs speed more than precision."""
+    in_voxels = np.ascontiguousarray(poses.reshape(-1, 12).T / STEPS_MM[1], np.float32)
+    return lambda features, samples: _steerable(frame.levels[1], pool[features], in_voxels.take(samples, axis=1))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _steerable(volume: np.ndarray, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    values = np.empty((len(pairs), len(poses)), np.uint8)
-    for n in range(len(poses)):
-        pose = poses[n]
-        for feature in range(len(pairs)):
-            difference = BINS / 2
-            for point in range(2):
-                z, y, x = place(pose, pairs[feature, point, 0], pairs[feature, point, 1], pairs[feature, point, 2])
-                difference += (1 - 2 * point) * interpolate(volume, z, y, x, NEUTRAL) / _GREYS_PER_BIN
-            values[feature, n] = min(max(int(difference), 0), BINS - 1)
+    """`poses` is (12, N), so that the arithmetic runs along rows. Beyond the volume lies its neutral rim."""
+    count, greys = poses.shape[1], volume.reshape(-1)
+    values, voxels = np.empty((len(pairs), count), np.uint8), np.empty((2, count), np.int32)
+    for feature in range(len(pairs)):
+        voxels[:] = 0
+        for point in range(2):
+            a, b, c = pairs[feature, point, 0], pairs[feature, point, 1], pairs[feature, point, 2]
+            for axis in range(3):
+                row, length = 4 * axis, np.int32(volume.shape[axis])
+                last = np.float32(length - 1)
+                for n in range(count):
+                    at = poses[row, n] * a + poses[row + 1, n] * b + poses[row + 2, n] * c + poses[row + 3, n]
+                    nearest = np.int32(min(max(at + np.float32(0.5), np.float32(0)), last))
+                    voxels[point, n] = voxels[point, n] * length + nearest
+        for n in range(count):
+            difference = int(np.int32(greys[np.uint32(voxels[0, n])]) - np.int32(greys[np.uint32(voxels[1, n])]))
+            values[feature, n] = min(max(difference // _GREYS_PER_BIN + BINS // 2, 0), BINS - 1)
     return values

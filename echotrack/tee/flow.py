@@ -4,11 +4,13 @@ import numpy as np
 from numba import njit
 
 from echotrack.progress import Progress, reporting, silent
+from echotrack.tee.contrast import FLAT
 from echotrack.tee.registration import solve
 from echotrack.tee.sampling import interpolate
-from echotrack.tee.scans import NEUTRAL, STEPS_MM, Frame
+from echotrack.tee.scans import STEPS_MM, Frame
 
-_WINDOW_RADII = (5, 4, 3)  # in voxels of each level
+_WINDOW_RADII = (6, 5, 4)  # in voxels of each level
+_GOOD_MATCH = 0.75
 
 
 def lucas_kanade(before: Frame, after: Frame, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +18,7 @@ def lucas_kanade(before: Frame, after: Frame, points: np.ndarray) -> tuple[np.nd
     start = points.reshape(-1, 3)
     moved = start
     for level in reversed(range(len(STEPS_MM))):
-        step, volumes = STEPS_MM[level], (before.levels[level], after.levels[level], before.inside[level])
+        step, volumes = STEPS_MM[level], (before.contrast[level], after.contrast[level], before.inside[level])
         moved, match = _follow(*volumes, start / step, moved / step, _WINDOW_RADII[level])
         moved *= step
     return moved.reshape(points.shape), match.reshape(points.shape[:-1])
@@ -33,14 +35,15 @@ def follow(
     """Tracks `points` from frame `start` to both ends. Gives each frame's points and their windows' correlation.
 
     With `detections` (T, ..., 3), each frame's result is `weight` of the tracker's and the rest the detector's,
-    and it is from there that the tracker goes on.
+    and it is from there that the tracker goes on. A window that matches badly has less weight.
     """
     track, match = np.empty((len(frames), *points.shape)), np.ones((len(frames), *points.shape[:-1]))
     track[start] = points
     for before, after in reporting(outwards(start, len(frames)), len(frames) - 1, "Following the flow", progress):
         track[after], match[after] = lucas_kanade(frames[before], frames[after], track[before])
         if detections is not None:
-            track[after] = weight * track[after] + (1 - weight) * detections[after]
+            share = weight * np.clip(match[after] / _GOOD_MATCH, 0, 1)[..., None] ** 2
+            track[after] = share * track[after] + (1 - share) * detections[after]
     return track, match
 
 
@@ -60,7 +63,7 @@ def _follow(
     for n in range(len(start)):
         z, y, x = start[n, 0] - radius - 1, start[n, 1] - radius - 1, start[n, 2] - radius - 1
         for k, j, i in np.ndindex(side, side, side):
-            window[k, j, i] = interpolate(before, z + k, y + j, x + i, NEUTRAL)
+            window[k, j, i] = interpolate(before, z + k, y + j, x + i, FLAT)
         count = 0
         for k, j, i in np.ndindex(side - 2, side - 2, side - 2):
             a, b, c = k - radius, j - radius, i - radius

@@ -16,7 +16,7 @@ from echotrack.threads import thread_map
 
 POSITION_REACH_MM = 28
 SCALES = np.array([0.76, 0.87, 1, 1.14, 1.3])
-_POSITIONS_KEPT, _ORIENTATIONS_KEPT, _POSES_KEPT = 36, 80, 24
+_POSITIONS_KEPT, _ORIENTATIONS_KEPT, _POSES_KEPT = 28, 60, 16
 _KEY_FRAMES = 4
 _SAME_POSE_MM = 5.0
 
@@ -35,7 +35,7 @@ class Positions:
 
 
 def best(tree: Node, measure: Measure, hypotheses: np.ndarray, count: int) -> np.ndarray:
-    probability = tree.posterior(measure, np.arange(len(hypotheses)))
+    probability = tree.posterior(measure, np.arange(len(hypotheses)), max(len(hypotheses) // 5, 12 * count))
     return hypotheses[np.argsort(-probability, kind="stable")[:count]]
 
 
@@ -91,7 +91,7 @@ class Locator:
         return points
 
     def features(self, frame: Frame, poses: np.ndarray) -> Measure:
-        return steerable(frame, self.steerable_pool, poses, 1)
+        return steerable(frame, self.steerable_pool, poses)
 
     def verify(self, frame: Frame, poses: np.ndarray) -> np.ndarray:
         probability = self.trees["verifier"].posterior(self.features(frame, poses), np.arange(len(poses)))

@@ -19,8 +19,8 @@ from echotrack.tee.scans import Frame
 from echotrack.threads import thread_map
 
 _WIDE = Window(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02)
-_ROOT = Window(level=1, step_mm=2.5, sigma_mm=12, shift_mm=10, strain=0.04)
-_POINT = Window(level=0, step_mm=1.25, sigma_mm=5, shift_mm=1.5, strain=0.05)
+_ROOT = Window(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
+_POINT = Window(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
 _TEMPLATE_FRAMES = 12
 _DEPARTURE_MM = 1.2  # of a point from the root's affine motion
 _DEPARTURE_STEP_MM = 0.8  # and its change from one frame to the next

@@ -45,14 +45,17 @@ def phantom(
     natural_count = int(np.clip(np.ceil(beat_s * rate * rng.uniform(1, 1.3)), 8, 24))
     times_s = np.arange(frame_count or natural_count) / rate
     phases = (rng.random() + times_s / beat_s) % 1
-    motion = _random_motion(rng, np.linalg.norm(root_to_probe[0]))
+    motion = _random_motion(rng, float(np.linalg.norm(root_to_probe[0])))
     centre -= root_to_probe @ motion[:, 3] * 0.4
     if not root:
         centre -= root_to_probe @ heart.mitral[0] * rng.random()  # aim towards the mitral valve instead
     scatterers = speckle.scatterers(rng, (_SCATTERER_CELLS,) * 3)
     correlation = rng.uniform(0.6, 0.95)
-    faded_hinge, fade_start, fade_length = rng.integers(3), rng.integers(-2, natural_count), rng.integers(2, 5)
-    fade_db = rng.uniform(12, 28) * (rng.random() < 0.6)
+    # Most hinges fall into a shadow for a few frames.
+    fade_lengths = np.maximum(np.rint(natural_count * rng.uniform(0.15, 0.35, 3)), 2).astype(int)
+    fade_starts = rng.integers(1 - fade_lengths, natural_count)
+    fade_radii, fades_db = rng.uniform(7, 12, 3), rng.uniform(18, 40, 3) * (rng.random(3) < 0.8)
+    clutter_chance = rng.uniform(0, 0.7)
     probe_to_root = np.linalg.inv(root_to_probe)
     to_root = np.column_stack([probe_to_root, -probe_to_root @ centre])
 
@@ -68,8 +71,10 @@ def phantom(
             heart, probe.directions, probe.depths, to_root, moved, *openings, scatterers, frame, probe.specularity
         )
         echo *= probe.sensitivity
-        if fade_start <= frame < fade_start + fade_length:
-            echo *= _shadow(probe, points[frame, faded_hinge], 6.0, fade_db)
+        for hinge in np.flatnonzero((fade_starts <= frame) & (frame < fade_starts + fade_lengths)):
+            echo *= _shadow(probe, points[frame, hinge], fade_radii[hinge], fades_db[hinge])
+        if noise.random() < clutter_chance:
+            echo += _side_lobe(probe, points[frame, noise.integers(3)] + noise.normal(0, 4, 3), noise)
         amplitude = speckle.decorrelate(amplitude, correlation, noise)
         image = speckle.form_image(amplitude, echo + probe.haze, loss_db, probe.scanner, noise)
         _scan_convert(image.astype(np.uint8), probe.depths, probe.half_angles, probe.voxel_to_probe, frames[frame])
@@ -108,8 +113,8 @@ class _Probe:
 
 def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | None) -> _Probe:
     uniform = rng.uniform
-    root_depth = uniform(26, 58)
-    far = root_depth + uniform(22, 48)
+    root_depth = uniform(26, 62)
+    far = root_depth + 22 + 45 * rng.random() ** 1.5
     half_angles = np.clip(np.arctan(uniform(19, 40, 2) / root_depth), np.radians(24), np.radians(45))
     extent = np.array([*(2 * far * np.sin(half_angles)), far])
     spacing = uniform(0.6, 0.9) * np.array([1, uniform(0.95, 1.05), uniform(0.7, 1)])
@@ -153,7 +158,7 @@ def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | N
 
 def _random_pose(rng: np.random.Generator, probe: _Probe) -> tuple[np.ndarray, np.ndarray]:
     """The probe looks through the left atrium, at any rotation; half of all exports are mirrored."""
-    roll, lean, turn = *np.clip(rng.normal([0, 12], [20, 20]), -45, 55), rng.uniform(0, 360)
+    roll, lean, turn = *np.clip(rng.normal([0, 12], [20, 22]), -45, 60), rng.uniform(0, 360)
     y_along_beam = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) @ Rotation.from_euler("z", roll, True).as_matrix()
     rotation = Rotation.from_euler("xz", [lean, turn], degrees=True).as_matrix() @ y_along_beam
     mirror = np.diag([rng.choice([-1, 1]), 1, 1])
@@ -177,6 +182,14 @@ def _shadow(probe: _Probe, point: np.ndarray, radius: float, loss_db: float) -> 
     off_axis = np.linalg.norm(probe.directions - point / depth, axis=-1) * depth
     behind = np.clip((probe.depths - depth + 2 * radius) / radius, 0, 1)
     return 10 ** (-loss_db / 20 * behind[:, None, None] * np.exp(-((off_axis / radius) ** 4)))
+
+
+def _side_lobe(probe: _Probe, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A bright arc at one depth, as a strong reflector beside the beam leaves."""
+    depth = np.linalg.norm(point)
+    aside = (probe.directions - point / depth) * depth / rng.uniform(4, 12, 3)
+    at_depth = np.exp(-(((probe.depths - depth) / rng.uniform(1, 2.5)) ** 2))
+    return rng.uniform(0.2, 0.7) * at_depth[:, None, None] * np.exp(-(aside**2).sum(axis=-1))
 
 
 def _moved_hinges(heart: Heart, moved: np.ndarray) -> np.ndarray:

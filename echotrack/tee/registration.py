@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from echotrack.tee.sampling import interpolate, lattice, place, sample
+from echotrack.tee.contrast import FLAT
+from echotrack.tee.sampling import interpolate, lattice, place
 from echotrack.tee.scans import STEPS_MM, Frame
 
 _MOST_POINTS = 2000
@@ -37,8 +38,8 @@ class Window:
 
     def view(self, frame: Frame, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The greys under a warp, and which of them lie in the sector."""
-        inside = sample(frame.inside[self.level], warp[None] / STEPS_MM[self.level], self.offsets, 0.0)
-        return frame.sample(self.level, warp, self.offsets)[0], inside[0] > 250
+        in_voxels = warp / STEPS_MM[self.level]
+        return _view(frame.contrast[self.level], frame.inside[self.level], in_voxels, self.offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +56,7 @@ class Template:
         views = [window.view(frame, warp) for frame, warp in zip(frames, warps, strict=True)]
         greys, inside = np.array([grey for grey, _ in views]), np.array([inside for _, inside in views])
         seen = inside.sum(axis=0)
-        ranked, columns = np.sort(np.where(inside | (seen == 0), greys, np.inf), axis=0), np.arange(len(seen))
-        middle = (ranked[np.maximum(seen - 1, 0) // 2, columns] + ranked[seen // 2, columns]) / 2
+        middle = _median(greys, inside)
         weights = window.weights * (seen / len(views)) ** 2
         if len(views) > 2 and weights.any():
             # What changes from view to view, such as a leaflet, says little about the motion of the rest.
@@ -78,9 +78,28 @@ class Template:
         level, warp = self._window.level, start.copy()
         template = self._offsets, self._greys, self._weights, self._jacobian
         prior = np.ascontiguousarray(start if prior is None else prior)
-        image = frame.levels[level], frame.inside[level], float(STEPS_MM[level])
+        image = frame.contrast[level], frame.inside[level], float(STEPS_MM[level])
         match, normal = _align(*image, *template, warp, prior, self._stiffness)
         return Fit(warp, match, normal[3::4, 3::4])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _median(greys: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Of each column's greys that are inside. The sort swaps whole rows' elements at once, without branches."""
+    views, count = greys.shape
+    ranked, seen = np.empty((views, count), np.float32), np.zeros(count, np.int32)
+    for view in range(views):
+        for p in range(count):
+            ranked[view, p] = greys[view, p] if inside[view, p] else 999
+            seen[p] += inside[view, p]
+        for row in range(view, 0, -1):
+            lower, upper = ranked[row - 1], ranked[row]
+            for p in range(count):
+                lower[p], upper[p] = min(lower[p], upper[p]), max(lower[p], upper[p])
+    middle = np.empty(count, np.float32)
+    for p in range(count):
+        middle[p] = (ranked[(seen[p] - 1) // 2, p] + ranked[seen[p] // 2, p]) / 2 if seen[p] else FLAT
+    return middle
 
 
 def _eroded(mask: np.ndarray) -> np.ndarray:
@@ -90,6 +109,19 @@ def _eroded(mask: np.ndarray) -> np.ndarray:
         target[1:] &= source[:-1]
         target[:-1] &= source[1:]
     return core
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _view(
+    volume: np.ndarray, inside: np.ndarray, warp: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    greys, within = np.empty(len(offsets), np.float32), np.empty(len(offsets), np.bool_)
+    for p in range(len(offsets)):
+        z, y, x = place(warp, offsets[p, 0], offsets[p, 1], offsets[p, 2])
+        grey = interpolate(volume, z, y, x, -1.0)
+        within[p] = grey >= 0 and inside[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] > 0
+        greys[p] = grey if within[p] else FLAT
+    return greys, within
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -107,18 +139,15 @@ def _align(
 ) -> tuple[float, np.ndarray]:
     """Gauss-Newton on `warp`, in place, with Cauchy weights and a free gain and offset."""
     count = len(greys)
-    seen, present, trust = np.empty(count, np.float32), np.empty(count, np.float32), np.ones(count, np.float32)
+    present, trust = np.empty(count, np.float32), np.ones(count, np.float32)
     residual, weighted = np.empty(count, np.float32), np.empty(count, np.float32)
     normal, system, step = np.zeros((12, 12)), np.empty((12, 12)), np.empty(12)
     match = 0.0
     for iteration in range(14):
         covered = whole = 1e-6
+        seen, within = _view(volume, inside, warp / voxel_mm, offsets)
         for p in range(count):
-            z, y, x = place(warp, offsets[p, 0], offsets[p, 1], offsets[p, 2])
-            z, y, x = z / voxel_mm, y / voxel_mm, x / voxel_mm
-            seen[p] = interpolate(volume, z, y, x, -1.0)
-            within = seen[p] >= 0 and inside[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] > 0
-            present[p] = weights[p] if within else 0
+            present[p] = weights[p] if within[p] else 0
             covered, whole = covered + present[p], whole + weights[p]
         if covered < 0.15 * whole or covered < 1:
             normal[:] = 0

@@ -79,7 +79,7 @@ def affine(linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
 def shrink(volume: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Every `steps`-th voxel along each axis, fractions allowed, smoothed against aliasing. Voxel 0 stays in place."""
     taps = [_tent(length, float(step)) for length, step in zip(volume.shape, steps, strict=True)]
-    return _filter(np.require(volume, np.uint8, "CW"), *taps[0], *taps[1], *taps[2])
+    return _filter(np.require(volume, np.uint8, ["C", "W"]), *taps[0], *taps[1], *taps[2])
 
 
 @lru_cache(maxsize=64)

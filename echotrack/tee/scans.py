@@ -4,6 +4,7 @@ Scan coordinates are millimetres along the axes of a 1 mm grid whose first axis 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 from echotrack.errors import InputError
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Volumes
+from echotrack.tee.contrast import contrast_pyramid
 from echotrack.tee.sampling import sample, shrink, transform, untransform
 from echotrack.threads import thread_map
 
@@ -28,6 +30,10 @@ class Frame:
 
     levels: tuple[np.ndarray, ...]
     inside: tuple[np.ndarray, ...]
+
+    @cached_property
+    def contrast(self) -> tuple[np.ndarray, ...]:
+        return contrast_pyramid(self.levels[0], self.levels[1], self.inside[1])
 
     def sample(self, level: int, poses: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return sample(self.levels[level], poses.reshape(-1, 3, 4) / STEPS_MM[level], offsets, NEUTRAL)

@@ -61,13 +61,13 @@ def learn(
     lessons = Lessons(volumes, points, shape.pose(points, sides), seed, threads, progress)
     case_count = len({volume.case for volume in volumes})
     rate = case_count / (case_count + 10)  # how far the cases may overrule the base
-    locator = learn_locator(lessons, shape, base and base.locator, rate)
-    detector = _learn_detector(lessons, base and base.detector, rate)
+    locator = learn_locator(lessons, shape, base.locator if base else None, rate)
+    detector = _learn_detector(lessons, base.detector if base else None, rate)
     trained_on = f"{len(volumes)} labelled volumes of {case_count} cases"
     metadata = {
         "name": f"TEE model from {case_count} cases",
-        "trained_on": f"The bundled model's phantoms, then {trained_on}." if base else f"{trained_on}.",
-        "unchecked": "Scanners, views and anatomy that its cases do not show.",
+        "trained_on": f"the bundled model's simulated volumes, then {trained_on}." if base else f"{trained_on}.",
+        "unchecked": "It has not been checked on scanners, views or anatomy that its cases do not show.",
     }
     return Model(names, locator, detector, knows_ventricle).to_file(metadata)
 
@@ -108,7 +108,7 @@ def _sides(
 def _learn_detector(lessons: Lessons, base: Detector | None, rate: float) -> Detector:
     rng = np.random.default_rng(lessons.seed)
     pool = base.pool if base else haar_pool(rng, 1000, detection.FEATURE_REACH_MM, 1)
-    batches = []
+    batches: list[list[tuple[np.ndarray, np.ndarray]]] = []
 
     def gather(stage: str, negatives: int, trees: Sequence[boosting.Node] | None) -> None:
         def work(frame: Frame, points: np.ndarray, pose: np.ndarray, rng: np.random.Generator) -> list:
