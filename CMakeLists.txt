@@ -14,8 +14,8 @@ find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})
 
 # The library lands beside the two modules, where both can import it.
-file(GLOB_RECURSE LIBRARY_SCRIPTS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} echotrack/*.py)
-file(GLOB_RECURSE LIBRARY_DATA RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} echotrack/*)
+file(GLOB_RECURSE LIBRARY_SCRIPTS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/echotrack/*.py)
+file(GLOB_RECURSE LIBRARY_DATA RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/echotrack/*)
 list(FILTER LIBRARY_DATA EXCLUDE REGEX "\\.py$|/__pycache__/")
 slicerMacroBuildScriptedModule(
   NAME EchoTrackLibrary

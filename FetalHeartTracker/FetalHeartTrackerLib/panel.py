@@ -98,6 +98,7 @@ class FetalPanel(Panel[FetalLogic]):
             marks = [(frame, "D", DIASTOLE) for frame in summary["end_diastole_frames"] if frame in page]
             marks += [(frame, "S", SYSTOLE) for frame in summary["end_systole_frames"] if frame in page]
             grey = self.logic.mMode(page)
+            grey = np.interp(grey, [0, max(np.percentile(grey, 99), 1)], [0, 255]).astype(np.uint8)
             # A dark margin at the top holds the marks.
             grey = np.vstack([np.zeros((len(grey) // 5, len(page)), np.uint8), grey])
             self.mMode.show_picture(np.dstack([grey] * 3), page, marks)

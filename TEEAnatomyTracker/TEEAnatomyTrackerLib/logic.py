@@ -7,7 +7,6 @@ from echotrack.errors import InputError
 from echotrack.jobs.worker_client import Steps
 from echotrack.measure.tee import KEY_FRAMES
 from echotrack.panel.logic import TrackerLogic
-from echotrack.panel.session import STATE
 from echotrack.report.colours import landmark_colour
 from echotrack.scene import placing, root_views
 from echotrack.scene.tee import TeeReading, landmark_rows
@@ -23,7 +22,7 @@ WHERE = {
 class TeeLogic(TrackerLogic[TeeReading]):
     reading_type = TeeReading
     tracker_options = (*TrackerLogic.tracker_options, "candidates", "fusion_weight")
-    defaults: ClassVar = {**TrackerLogic.defaults, "landmarks": list(HINGES)}
+    defaults: ClassVar = {**TrackerLogic.defaults, "landmarks": list(HINGES), "rendering": True}
 
     def place(self, landmark: str | None = None, *, wait: bool = True) -> None:
         """Ask for a click on each of the `landmarks` setting in turn, or on just one landmark."""
@@ -62,16 +61,16 @@ class TeeLogic(TrackerLogic[TeeReading]):
 
     def render(self, shown: bool = True, *, threshold: float | None = None) -> None:
         """Show or hide the volume rendering. `threshold`, from 0 to 1, clears away fainter echoes."""
-        root_views.rendering_of(self.reading.volume).SetVisibility(shown)
+        root_views.set_rendered(self.reading.volume, shown)
         if threshold is not None:
             root_views.set_threshold(self.reading.volume, threshold)
-        self.tell(STATE)
+        self.configure(rendering=shown)
 
     def trajectories(self, shown: bool = True) -> None:
         self.reading.switch("trajectories", shown)
 
     def show(self) -> None:
-        root_views.rendering_of(self.reading.volume)
+        root_views.set_rendered(self.reading.volume, self.settings["rendering"])
         super().show()
         root_views.put_probe_on_top(self.reading.volume)
         self.reading.frame_root()

@@ -27,6 +27,32 @@ def installed(tmp_path_factory):
     return folder
 
 
+def test_slicers_own_process_loads_little_at_start_up_and_never_what_slicer_lacks(tmp_path):
+    """It runs both self-tests, and so compiles most of the kernels that the next test borrows."""
+    script = """
+        import sys, pathlib
+        from host.shell import Shell
+        from host.user import User
+        shell = Shell(pathlib.Path(sys.argv[1]))
+        for lacking in ("numba", "cv2", "nrrd", "nibabel", "jinja2", "tqdm", "matplotlib"):
+            sys.modules[lacking] = None
+        shell.load_modules()
+        assert "echotrack.panel.logic" not in sys.modules
+        shell.scene.SetSceneXMLString('<MRML><ScriptedModule id="a" singletonTag="EchoTrack-tee"/></MRML>')
+        shell.scene.SetLoadFromXMLString(True)
+        shell.scene.Import()
+        assert list(shell.widgets) == ["TEEAnatomyTracker"], "a saved scene wakes its own module"
+        for name in ("FetalHeartTracker", "TEEAnatomyTracker"):
+            getattr(sys.modules[name], name + "Test")().runTest()
+        import echotrack.io.dicom, echotrack.io.track_files
+        shell.quit()
+        assert not shell.messages and not shell.scene.GetFirstNodeByClass("vtkMRMLSequenceNode")
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), tmp_path]
+    run = subprocess.run(command, cwd=CHECKOUT / "Testing", capture_output=True, text=True, check=False)
+    assert (run.returncode, "Traceback" in run.stderr) == (0, False), run.stderr[-4000:]
+
+
 def test_the_whole_job_runs_from_the_installed_layout(installed, tmp_path):
     # Compiled kernels are lent from the checkout, with the file times that they are valid for.
     for source in (CHECKOUT / "echotrack").rglob("*.py"):
@@ -57,32 +83,10 @@ def test_slicer_finds_exactly_the_two_modules_in_either_layout(installed):
     assert sorted(path.stem for path in installed.glob("*.py")) == sorted(MODULES)
 
 
-def test_slicers_own_process_loads_little_at_start_up_and_never_what_slicer_lacks(tmp_path):
-    script = """
-        import sys, pathlib
-        from host.shell import Shell
-        from host.user import User
-        shell = Shell(pathlib.Path(sys.argv[1]))
-        for lacking in ("numba", "cv2", "nrrd", "nibabel", "jinja2", "tqdm", "matplotlib"):
-            sys.modules[lacking] = None
-        shell.load_modules()
-        assert "echotrack.panel.logic" not in sys.modules
-        for name in ("FetalHeartTracker", "TEEAnatomyTracker"):
-            getattr(sys.modules[name], name + "Test")().runTest()
-        import echotrack.io.dicom, echotrack.io.track_files
-        shell.quit()
-        assert not shell.messages and not shell.scene.GetFirstNodeByClass("vtkMRMLSequenceNode")
-    """
-    command = [sys.executable, "-c", textwrap.dedent(script), tmp_path]
-    run = subprocess.run(command, cwd=CHECKOUT / "Testing", capture_output=True, text=True, check=False)
-    assert (run.returncode, "Traceback" in run.stderr) == (0, False), run.stderr[-4000:]
-
-
-def test_sample_data_lists_both_phantoms_and_opens_their_modules(tee):
+def test_sample_data_lists_both_phantoms_and_opens_their_modules(tee, fetal):
     assert set(tee.shell.samples) == {"Fetal heart phantom", "Aortic root phantom"}
     tee.shell.samples["Aortic root phantom"]()
-    tee.settle()
-    assert tee["recordingBox"].currentText == "Aortic root phantom"
+    assert (tee["progressRow"].isVisible(), fetal["trackButton"].isVisible()) == (True, False)
 
 
 def test_slicer_installs_what_the_library_needs_and_it_does_not_ship():
@@ -97,6 +101,17 @@ def test_the_catalogue_entry_and_its_pictures_match_the_cmake_file():
     assert f'"{entry["scm_url"].removesuffix(".git")}"' in cmake
     pictures = re.findall(r"raw/main/(\S+?\.png)", cmake)
     assert [(CHECKOUT / path).is_file() for path in pictures] == [True] * 3
+
+
+def test_the_host_holds_qt_to_pythonqts_rules(shell):
+    label = shell.qt.QLabel("word")
+    assert label.text == "word"
+    with pytest.raises(TypeError):
+        label.text()
+    with pytest.raises(AttributeError):
+        label.stray = 1
+    with pytest.raises(ValueError, match="keywords"):
+        shell.qt.QLabel(text="word")
 
 
 def test_the_panels_use_no_idiom_that_only_pyside_accepts():

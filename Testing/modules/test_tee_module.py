@@ -101,6 +101,13 @@ def test_a_marked_key_frame_overrules_the_proposal_until_it_is_pressed_again(tee
     assert tee.reading.summary["mid_systole_frame"] == proposed
 
 
+def test_a_rendering_that_was_turned_off_stays_off_for_the_next_recording(tee, tmp_path):
+    tee.click("openButton", choosing=phantom_file(tmp_path, "tee"))
+    tee.click("renderBox")
+    tee.click("openButton", choosing=phantom_file(tmp_path, "tee", 2))
+    assert [node.GetVisibility() for node in slicer.util.getNodesByClass("vtkMRMLVolumeRenderingDisplayNode")] == [0, 0]
+
+
 def test_trajectories_come_and_go(tee, tmp_path):
     truth = open_with_true_track(tee, tmp_path)
     tee.click("trajectoriesBox")

@@ -71,7 +71,8 @@ def _described(training: Training) -> str:
         *([_cell(value) for value in row] for row in table.rows),
         strict=True,
     )
-    return f"{saved}<br>Cross-validated by subject, against the tracks that you accepted:<small>{html_table(rows, header=header)}</small>"
+    title = "Cross-validated by subject, against the tracks that you accepted:"
+    return f"{saved}<br>{title}<small>{html_table(rows, header=header)}</small>"
 
 
 def _cell(value: str | float | None) -> str:

@@ -70,7 +70,7 @@ class FetalReading(Reading[FetalTrack]):
         reach = (heart.radius_px * np.exp(1j * np.radians(np.nan_to_num(heart.orientation_deg))))[:, None]
         # The arrowhead travels outwards in systole, and back in diastole. With no phase it rests at the tip.
         phase = np.where(np.isfinite(heart.phase_rad), heart.phase_rad % (2 * np.pi), np.pi)[:, None]
-        head = 0.15 + 0.85 * (1 - np.cos(phase)) / 2
+        head = 0.28 + 0.72 * (1 - np.cos(phase)) / 2
         back = np.where(phase <= np.pi, -1, 1)
         corners = np.hstack([head**0, head, head + back * BARB, head + back * BARB.conjugate(), head, 0 * head])
         # Slicer thins a line towards a sharp corner, so each stroke has a point just short of either end.

@@ -11,7 +11,7 @@ from echotrack.scene.nodes import Node, modifying, owned, remove, vtk_points
 from echotrack.scene.sequences import remove_with_proxies
 
 # Marks the display nodes of what EchoTrack draws, so that one recording's overlay is never shown on another.
-OVERLAY = "EchoTrack.Overlay"
+OVERLAY, UNWANTED = "EchoTrack.Overlay", "off"
 WHITE = (1.0, 1.0, 1.0)
 CURVE, POINTS = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
 

@@ -7,7 +7,7 @@ import slicer
 import vtk
 
 from echotrack.scene import views
-from echotrack.scene.layers import OVERLAY
+from echotrack.scene.layers import OVERLAY, UNWANTED
 from echotrack.scene.nodes import Node, modifying, nodes_of, to_world
 
 RENDERING = "EchoTrack.Rendering"
@@ -81,6 +81,11 @@ def rendering_of(volume: Node) -> Node:
             view.SetAxisLabelsVisible(False)
             view.SetUseDepthPeeling(True)  # without it, no marker shows through tissue
     return display
+
+
+def set_rendered(volume: Node, shown: bool) -> None:
+    rendering_of(volume).SetAttribute(OVERLAY, "1" if shown else UNWANTED)
+    rendering_of(volume).SetVisibility(shown)
 
 
 def is_rendered(volume: Node) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import slicer
 
 from echotrack.scene import layouts
-from echotrack.scene.layers import OVERLAY
+from echotrack.scene.layers import OVERLAY, UNWANTED
 from echotrack.scene.nodes import Node, nodes_of
 from echotrack.scene.sequences import proxies_of
 
@@ -44,7 +44,8 @@ def reset_slices() -> None:
 def show_only_overlay_of(reading: Any) -> None:
     for node in nodes_of("vtkMRMLDisplayNode"):
         if node.GetAttribute(OVERLAY):
-            node.SetVisibility(node.GetDisplayableNode() in [reading.volume, *reading.markups()])
+            is_own = node.GetDisplayableNode() in [reading.volume, *reading.markups()]
+            node.SetVisibility(is_own and node.GetAttribute(OVERLAY) != UNWANTED)
 
 
 def hide_overlay_of(reading: Any) -> None:
