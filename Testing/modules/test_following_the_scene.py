@@ -49,6 +49,7 @@ def test_each_recording_keeps_its_own_track_and_only_its_overlay_shows(fetal, tm
     open_with_true_track(fetal, tmp_path, 1)
     first = fetal.reading
     fetal.press("3")
+    fetal.press("Space")
     open_with_true_track(fetal, tmp_path, 2)
     second = fetal.reading
     assert not len(second.state.anchors)
@@ -56,7 +57,7 @@ def test_each_recording_keeps_its_own_track_and_only_its_overlay_shows(fetal, tm
     first.images.SetName("<b>renamed")
     fetal.settle()
     fetal.choose("recordingBox", "<b>renamed")
-    assert fetal.reading.row.view[0] == "3V"
+    assert (fetal.reading.track.view[0], first.browser.GetPlaybackActive()) == ("3V", False)
     assert [one.layers["outline"].proxy.GetDisplayVisibility() for one in (first, second)] == [True, False]
     outline = first.layers["outline"].proxy
     slicer.mrmlScene.RemoveNode(first.images)

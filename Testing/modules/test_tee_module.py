@@ -125,6 +125,8 @@ def test_a_volume_with_no_spacing_is_not_tracked_until_it_is_given(tee, tmp_path
     tee.settle()
     tee.logic.move("left", [10, 10, 10])
     assert "spacing is unknown" in tee["trackButton"].toolTip
+    tee.click("exportButton", choosing=tmp_path)
+    assert "spacing is unknown" in tee.shell.messages.pop()
     tee.click("calibrateButton")
     for box, value in (("spacingX", "0.5"), ("spacingY", "0.6"), ("spacingZ", "0.7")):
         tee.type(box, value)

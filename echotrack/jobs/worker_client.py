@@ -32,11 +32,12 @@ class Worker:
     def __init__(self, python: str, kind: str, private_packages: Path) -> None:
         self._python, self._kind, self.private_packages = python, kind, private_packages
         self.process: subprocess.Popen[str] | None = None
+        self.exchange: Path
         self._abandoned: tuple[Call, float] | None = None
 
     def start(self) -> None:
-        """Start the process, unless it is running."""
-        if self.process is not None and self.process.poll() is None:
+        """Start the process, unless it is running and the system has not cleared its temporary folder away."""
+        if self.process is not None and self.process.poll() is None and self.exchange.is_dir():
             return
         self.stop()
         self.exchange = Path(tempfile.mkdtemp(prefix="echotrack-"))

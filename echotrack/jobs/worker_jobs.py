@@ -21,6 +21,8 @@ from echotrack.tracks import Track
 
 # Each held recording costs its own size again in memory, and its tracker's evidence.
 RECORDINGS_HELD = 3
+# Which test phantom is the sample: one with plain anatomy, the same way round as the panel's diagram.
+SAMPLE = {"fetal": 0, "tee": 11}
 
 
 @dataclass
@@ -56,7 +58,9 @@ class Jobs:
     def sample(self, seed: int | None = None, **options: Any) -> tuple[Recording, int]:
         self.progress("Simulating a scan", 0.0)
         method = self._method()
-        return self._hand_over(method.phantom(method.TEST_SEEDS[0] if seed is None else seed, **options)[0])
+        return self._hand_over(
+            method.phantom(method.TEST_SEEDS[SAMPLE[self.kind]] if seed is None else seed, **options)[0]
+        )
 
     def holds(self, key: Hashable) -> bool:
         return key in self._held

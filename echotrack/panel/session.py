@@ -125,12 +125,15 @@ class Session(Generic[AnyReading]):
                 views.show_charts_of(reading)
                 self.tell(STATE)
 
+        def frame_changed() -> None:
+            if reading is self.current:
+                self.tell(FRAME)
+
         def dragged(anchor: Any) -> None:
             if reading is not self.current:
                 self.select(reading.images)
             with dialogs.showing_errors():
                 self.dragged(anchor)
 
-        reading.on_change, reading.on_drag = changed, dragged
-        reading.on_frame = lambda: self.tell(FRAME)
+        reading.on_change, reading.on_frame, reading.on_drag = changed, frame_changed, dragged
         return reading

@@ -15,7 +15,6 @@ from echotrack.jobs.summary import describe_recording
 from echotrack.jobs.worker_client import Steps, Worker
 from echotrack.panel import dialogs
 from echotrack.panel.tasks import paced
-from echotrack.recordings import Volumes
 from echotrack.scene import calibration, sequences
 from echotrack.scene.nodes import Node
 from echotrack.scene.reading import Reading
@@ -68,8 +67,7 @@ class Work:
     def hand_over(self, reading: Reading[Any]) -> Steps[Any]:
         """Make sure that the worker holds the recording as it is now, and give its key."""
         recording = reading.calibrated(reading.state.options)
-        if isinstance(recording, Volumes) and not recording.spacing_known:
-            raise InputError("This recording has no usable spacing; give it under Input, with Set.")
+        reading.require_spacing()
         key = sequences.pixel_stamp(reading.images), str(describe_recording(recording))
         if not (yield from self.call("holds", key=key)):
             frames = recording.frames

@@ -9,6 +9,7 @@ from echotrack.errors import InputError
 from echotrack.jobs.register import REGISTER
 from echotrack.jobs.review import ACCEPTED, EXCLUDED, IN_PROGRESS, UNREVIEWED, StudyCase
 from echotrack.jobs.study import Study
+from echotrack.jobs.study_tables import formatted
 from echotrack.jobs.worker_client import Steps
 from echotrack.panel import dialogs
 from echotrack.panel.session import STATE
@@ -124,7 +125,7 @@ class Worklist:
 
         def reading_each() -> Iterator[object]:
             """So that the first save does not have to."""
-            return (study.case(name).track for name in study.entries)
+            return (formatted(study.case(name)) for name in study.entries)
 
         yield from paced(reading_each(), "Reading the study", len(study.entries))
         self.cases = study.cases()

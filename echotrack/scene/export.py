@@ -58,6 +58,7 @@ def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None
 def export(reading: Any, folder: Path, *, overwrite: bool) -> list[Path]:
     if not len(reading.track):
         raise InputError("There is no track to export; press Track, or place markers by hand.")
+    reading.require_spacing()  # or voxels would be written as millimetres
     here = f"frame-{reading.frame}.mrk.json"
     names = ["track.csv", "track.mrk.json", here, *(["summary.json"] if reading.summary else [])]
     existing = [name for name in {*names, "summary.json"} if (folder / name).exists()]

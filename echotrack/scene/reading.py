@@ -11,6 +11,7 @@ import slicer
 
 from echotrack.anchors import AnyTrack, usable_anchors
 from echotrack.errors import InputError
+from echotrack.recordings import Volumes
 from echotrack.scene import calibration, sequences
 from echotrack.scene.charts import Charts, Curves, Facts
 from echotrack.scene.corrections import corrected, overlaid
@@ -134,6 +135,10 @@ class Reading(ABC, Generic[AnyTrack]):
     @property
     def is_dragging(self) -> bool:
         return self._drags.held is not None
+
+    def require_spacing(self) -> None:
+        if isinstance(self.recording, Volumes) and not self.recording.spacing_known:
+            raise InputError("The spacing is unknown: give it under Input, with Set.")
 
     def calibrated(self, options: Mapping[str, Any]) -> Any:
         own = calibration.recording_of(self.images, self.kind)

@@ -9,7 +9,7 @@ import numpy as np
 
 from echotrack.errors import InputError
 from echotrack.measure.tee import annulus, per_frame, summarise
-from echotrack.measure.tee_landmarks import in_usual_order
+from echotrack.measure.tee_landmarks import LOST_CONFIDENCE, in_usual_order
 from echotrack.report.colours import landmark_colour
 from echotrack.scene import root_views, views
 from echotrack.scene.charts import Curves, Facts, quantity
@@ -72,6 +72,7 @@ class TeeReading(Reading[LandmarkTrack]):
     def drawing(self, track: LandmarkTrack) -> Drawing:
         placed = track.rows(track.is_filled("position"))
         ras, frames, anchored = placed.ras_mm, placed.frame, placed.is_anchored("position")
+        lost = ((placed.confidence < LOST_CONFIDENCE) & ~anchored).tolist()
         circles, marks = {}, {}
         for frame in np.unique(frames).tolist():
             points = ras[frames == frame]
@@ -85,7 +86,10 @@ class TeeReading(Reading[LandmarkTrack]):
         for name in placed.names:
             style = Style(name, POINTS, landmark_colour(name), draggable=True, projected=True)
             rows = np.flatnonzero(placed.landmark == name)
-            drawing[_role(name)] = style, {int(frames[row]): Figure(ras[[row]], (name,)) for row in rows}
+            drawing[_role(name)] = (
+                style,
+                {int(frames[row]): Figure(ras[[row]], (name + "?" * lost[row],)) for row in rows},
+            )
         return drawing
 
     def follow_frame(self) -> None:
