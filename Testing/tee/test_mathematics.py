@@ -162,13 +162,13 @@ def test_lucas_kanade_recovers_a_known_shift(texture, rng, shift):
 
 def test_the_fusion_loop_weighs_tracker_against_detector_and_feeds_back(texture):
     still, start = frames_of(texture, texture, texture), np.full((1, 3), 36.0)
-    track, _ = flow.follow(still, 0, start, np.array([start + [0, 0, 1]] * 3), 0.7)
+    track, _ = flow.follow(still, 0, start, (np.full((3, 1, 3), [36.0, 36, 37]), np.ones((3, 1))), 0.7)
     assert track[:, 0, 2] - 36 == pytest.approx([0, 0.3, 0.51], abs=0.01)
 
 
 def test_registration_recovers_an_affine_warp_through_a_change_of_gain_and_a_shadow(texture):
     centre, linear = np.full(3, 36.0), Rotation.from_rotvec([0.05, -0.04, 0.06]).as_matrix() * 1.03
-    truth, back = sampling.affine(linear, centre + [1.5, -2, 1]), np.linalg.inv(linear)
+    truth, back = sampling.affine(linear, np.array([37.5, 34, 37])), np.linalg.inv(linear)
     moved = 0.7 * ndimage.affine_transform(texture, back, centre - back @ truth[:, 3], mode="mirror")
     moved[30:, 40:52, 40:52] = 5
     before, after = frames_of(texture, moved)

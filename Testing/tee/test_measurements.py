@@ -64,7 +64,7 @@ def test_the_user_overrules_a_key_frame():
 
 def test_tilt_is_measured_from_the_end_diastolic_plane():
     points = beating()
-    points[4] = Rotation.from_euler("x", 9, degrees=True).apply(RING) + [0, 0, -10]
+    points[4] = Rotation.from_euler("x", 9, degrees=True).apply(RING) - 10 * np.eye(3)[2]
     assert per_frame(track_of(points))["tilt_deg"][[0, 3, 4]] == pytest.approx([0, 0, 9], abs=1e-6)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from echotrack.tee.detection import Candidates
 
-_TYPICAL_SPEED_MM_S = 45.0
+_TYPICAL_SPEED_MM_S = 70.0
 
 
 def most_probable_path(unary: Sequence[np.ndarray], pairwise: Sequence[np.ndarray]) -> list[int]:
@@ -23,14 +23,19 @@ def most_probable_path(unary: Sequence[np.ndarray], pairwise: Sequence[np.ndarra
 
 
 def select(candidates: Sequence[Candidates], intervals_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The paper's selection, each landmark on its own: points (T, N, 3) and their probabilities (T, N)."""
+    """The paper's selection, each landmark on its own: points (T, N, 3) and their probabilities (T, N).
+
+    The unary potential is the odds, since the probabilities of all good candidates crowd just below 1.
+    """
     points = np.array([frame.points for frame in candidates])
     probability = np.array([frame.probability for frame in candidates])
     step_mm = 1 + _TYPICAL_SPEED_MM_S * intervals_s[:, None, None]
     paths = []
     for own, chance in zip(points.swapaxes(0, 1), probability.swapaxes(0, 1), strict=True):
         squared = ((own[:-1, :, None] - own[1:, None]) ** 2).sum(axis=-1)
-        paths.append(most_probable_path(list(np.log(chance + 1e-9)), list(-squared / (2 * step_mm**2))))
+        paths.append(
+            most_probable_path(list(np.log((chance + 1e-9) / (1.0001 - chance))), list(-squared / (2 * step_mm**2)))
+        )
     chosen = np.arange(len(points))[:, None], np.arange(len(paths)), np.transpose(paths)
     return points[chosen], probability[chosen]
 

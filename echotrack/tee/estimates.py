@@ -72,12 +72,15 @@ def papers_method(
         job.measure_contrast()
     if method == "flow":
         clouds = np.array([frame.points for frame in found])
-        tracked, match = flow.follow(job.frames, start, clouds[start], clouds, job.fusion_weight, job.progress)
+        detections = clouds, np.array([frame.probability for frame in found])
+        tracked, match = flow.follow(job.frames, start, clouds[start], detections, job.fusion_weight, job.progress)
         return Estimate(tracked.mean(axis=2), np.maximum(average, match.mean(axis=2)))
     chosen, probability = belief.select(found, job.intervals_s)
     if method == "bp":
         return Estimate(chosen, probability)
-    tracked, match = flow.follow(job.frames, start, chosen[start], chosen, job.fusion_weight, job.progress)
+    tracked, match = flow.follow(
+        job.frames, start, chosen[start], (chosen, probability), job.fusion_weight, job.progress
+    )
     return Estimate(tracked, np.clip((probability + match) / 2, 0, 1))
 
 

@@ -4,8 +4,7 @@ import numpy as np
 from numba import njit
 
 from echotrack.tee.boosting import BINS, Measure
-from echotrack.tee.sampling import interpolate, place
-from echotrack.tee.scans import NEUTRAL, STEPS_MM, Frame
+from echotrack.tee.scans import STEPS_MM, Frame
 
 _GREYS_PER_BIN = 256 // BINS
 

@@ -61,7 +61,7 @@ def learn_locator(lessons: Lessons, shape: Shape, base: Locator | None, rate: fl
 
 
 class _Samplers:
-    """Each gives feature values and labels for one volume: true poses, disturbed as the search's grid would, and wrong ones."""
+    """Each gives one volume's feature values and labels: true poses, off by a step of the search, and wrong ones."""
 
     def __init__(self, locator: Locator) -> None:
         self._locator = locator

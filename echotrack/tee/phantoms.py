@@ -55,7 +55,7 @@ def phantom(
     fade_lengths = np.maximum(np.rint(natural_count * rng.uniform(0.15, 0.35, 3)), 2).astype(int)
     fade_starts = rng.integers(1 - fade_lengths, natural_count)
     fade_radii, fades_db = rng.uniform(7, 12, 3), rng.uniform(18, 40, 3) * (rng.random(3) < 0.8)
-    clutter_chance = rng.uniform(0, 0.7)
+    side_lobes = rng.uniform(0, 2.5)  # on a frame, on average
     probe_to_root = np.linalg.inv(root_to_probe)
     to_root = np.column_stack([probe_to_root, -probe_to_root @ centre])
 
@@ -73,7 +73,7 @@ def phantom(
         echo *= probe.sensitivity
         for hinge in np.flatnonzero((fade_starts <= frame) & (frame < fade_starts + fade_lengths)):
             echo *= _shadow(probe, points[frame, hinge], fade_radii[hinge], fades_db[hinge])
-        if noise.random() < clutter_chance:
+        for _ in range(noise.poisson(side_lobes)):
             echo += _side_lobe(probe, points[frame, noise.integers(3)] + noise.normal(0, 4, 3), noise)
         amplitude = speckle.decorrelate(amplitude, correlation, noise)
         image = speckle.form_image(amplitude, echo + probe.haze, loss_db, probe.scanner, noise)
@@ -147,7 +147,7 @@ def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | N
             beam_sigma=uniform(0.5, 0.95),
             gain_db=uniform(-2, 5),
             dynamic_range_db=dynamic_range,
-            noise_db=uniform(-48, -32),
+            noise_db=uniform(-46, -25),
             smoothing_sigma=uniform(0.45, 0.9),
             gamma=uniform(1.3, 2.3) * (dynamic_range / 36),
         ),
@@ -189,7 +189,7 @@ def _side_lobe(probe: _Probe, point: np.ndarray, rng: np.random.Generator) -> np
     depth = np.linalg.norm(point)
     aside = (probe.directions - point / depth) * depth / rng.uniform(4, 12, 3)
     at_depth = np.exp(-(((probe.depths - depth) / rng.uniform(1, 2.5)) ** 2))
-    return rng.uniform(0.2, 0.7) * at_depth[:, None, None] * np.exp(-(aside**2).sum(axis=-1))
+    return rng.uniform(0.2, 0.9) * at_depth[:, None, None] * np.exp(-(aside**2).sum(axis=-1))
 
 
 def _moved_hinges(heart: Heart, moved: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Robust affine Lucas-Kanade of a template against a frame. A warp (3, 4) takes template offsets to scan coordinates."""
+"""Robust affine Lucas-Kanade of a template against a frame. A warp (3, 4) takes its offsets into the scan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -75,7 +75,7 @@ def learn(
 def _sides(
     volumes: Sequence[Labelled], points: np.ndarray, basis: np.ndarray, base: Model | None
 ) -> tuple[np.ndarray, bool]:
-    """Which way each volume's pose faces, since any export may be mirrored; and whether that is away from the ventricle."""
+    """Which way each pose faces, since any export may be mirrored; and whether that is away from the ventricle."""
     if len(basis) == 1:
         return np.ones(len(volumes)), False
     turns = axes(points[:, basis], 1.0)
