@@ -1,10 +1,13 @@
 """Whether time grows linearly with a recording's length, and how much memory the command needs. Takes 3 GB of disk."""
 
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import samples
+from pydicom import uid
 
 import echotrack
 from benchmarks.commands import timed, write_clips
@@ -17,11 +20,40 @@ COLUMNS = ["recording", "seconds", "seconds for a tenth", "ratio (at most 12)", 
 
 def run():
     with tempfile.TemporaryDirectory() as scratch:
-        return [
-            Table(
-                "Long recordings, default settings", COLUMNS, [long_clip(Path(scratch)), long_sequence(Path(scratch))]
-            )
-        ]
+        rows = [long_clip(Path(scratch)), long_sequence(Path(scratch))]
+        return [Table("Long recordings, default settings", COLUMNS, rows), decoding(Path(scratch))]
+
+
+def decoding(folder):
+    """Opening a file and reading every frame, in CPU time."""
+    frames = np.asarray(echotrack.fetal.phantom(3, frame_count=60)[0].frames)
+    volumes = np.asarray(echotrack.tee.phantom(3, size=(224, 176, 176), frame_count=2)[0].frames)[[0, 1] * 5]
+    matrix, colour = np.diag([0.5, 0.5, 0.6, 1]), samples.as_rgb(frames)
+    cines = {
+        "DICOM, uncompressed RGB": samples.write_dicom(folder / "rgb", colour),
+        "DICOM, JPEG": samples.write_dicom(folder / "jpeg", colour, uid.JPEGBaseline8Bit),
+        "DICOM, RLE": samples.write_dicom(folder / "rle", frames[:20], uid.RLELossless),
+        "MP4, H.264": samples.write_video(folder / "a.mp4", frames, 30, "libx264"),
+        "PNG files": samples.write_stills(folder / "stills", frames),
+    }
+    sequences = {
+        ".seq.nrrd, time last": samples.write_nrrd(folder / "new.nrrd", volumes, matrix),
+        ".seq.nrrd, time first": samples.write_nrrd(folder / "old.nrrd", volumes, matrix, time_axis=0),
+        "NIfTI, float32": samples.write_nifti(folder / "a.nii", volumes.astype(np.float32), matrix),
+        "MetaImage, compressed": samples.write_with_itk(folder / "a.mha", volumes, matrix, compress=True),
+        "Philips Cartesian DICOM": samples.write_philips(folder / "philips", volumes, (0.5, 0.5, 0.6)),
+    }
+    rows = []
+    for read, size, paths in (
+        (echotrack.read_cine, "640x480", cines),
+        (echotrack.read_volumes, "176x176x224", sequences),
+    ):
+        for name, path in paths.items():
+            read(path)  # imports the format's library
+            began = time.process_time()
+            count = sum(1 for _ in read(path).frames)
+            rows.append([name, size, 1000 * (time.process_time() - began) / count])
+    return Table("Decoding", ["format", "size", "ms a frame"], rows)
 
 
 def long_clip(folder):

@@ -127,7 +127,7 @@ def check_subject(subject: str) -> None:
 
 def scan_mask(cine: Cine, scan_area: Any) -> np.ndarray:
     """(rows, cols) uint8: 1 inside both a polygon of (x, y) and the box that the file states, and 0 elsewhere."""
-    mask = Image.new("L", cine.frames.shape[:0:-1])
+    mask = Image.new("L", list(cine.frames.shape[:0:-1]))
     if len(scan_area) > 2:
         ImageDraw.Draw(mask).polygon([(float(x), float(y)) for x, y in scan_area], fill=1)
     left, top, right, bottom = cine.stated_box or (0, 0, *mask.size)

@@ -1,9 +1,11 @@
 """A DICOM file's frames, one at a time, as the scanner showed them."""
 
 import io
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,16 +13,16 @@ import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, encaps, uid
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
-from pydicom.pixels.utils import get_expected_length
+from pydicom.pixels.utils import get_expected_length, pixel_dtype
 
 from echotrack.errors import FileError
 from echotrack.io import limits
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window, cine_pixels, luminance, sample_colour
 
-# pydicom's own decoder is too slow for RLE, and the one that it suggests for lossless JPEG is GPL.
+# The decoder that pydicom suggests for lossless JPEG is GPL.
 BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEG2000Lossless, uid.JPEG2000)
-BY_GDCM = (uid.RLELossless, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+BY_GDCM = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
 PIXEL_FORMAT = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 ITEM_HEADER_BYTES = 8
 
@@ -83,7 +85,7 @@ class _StoredFrames:
         element: Any = dataset.get_item("PixelData", keep_deferred=True)
         self._options = as_pixel_options(dataset, pixel_keyword="PixelData", pixel_vr=element.VR or "OW")
         self._options.pop("extended_offsets", None)
-        if self._syntax not in (*uid.UncompressedTransferSyntaxes, *BY_PILLOW, *BY_GDCM):
+        if self._syntax not in (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *BY_PILLOW, *BY_GDCM):
             raise FileError(path, "is compressed in a way that cannot be decoded; export it as JPEG or uncompressed.")
         with pixel_data(path, dataset) as file:
             if self._syntax.is_encapsulated:
@@ -101,11 +103,25 @@ class _StoredFrames:
                 return get_decoder(self._syntax).as_array(file, index=number, raw=True, **self._options)[0]
             start, length = self._extents[number]
             file.seek(start)
-            compressed = encaps.encapsulate([b"".join(encaps.generate_fragments(file.read(length)))])
+            encoded = b"".join(encaps.generate_fragments(file.read(length)))
+        if self._syntax == uid.RLELossless:
+            return self._from_rle(encoded)
+        compressed = encaps.encapsulate([encoded])
         if self._syntax in BY_GDCM:
             return self._through_gdcm(compressed)
         options = {**self._options, "number_of_frames": 1}
         return get_decoder(self._syntax).as_array(compressed, raw=True, decoding_plugin="pillow", **options)[0]
+
+    def _from_rle(self, encoded: bytes) -> np.ndarray:
+        """Each byte of each sample is one PackBits segment, which Pillow unpacks far faster than pydicom does."""
+        dataset = self._dataset
+        count, *starts = struct.unpack_from("<16I", encoded)
+        segments = (encoded[start:end] for start, end in pairwise([*starts[:count], len(encoded)]))
+        size = (dataset.Rows * dataset.Columns, 1)
+        planes = np.dstack([Image.frombytes("L", size, segment, "packbits", "L") for segment in segments])
+        dtype = pixel_dtype(dataset)
+        frame = planes.view(dtype.newbyteorder(">")).astype(dtype, copy=False)
+        return frame.reshape(dataset.Rows, dataset.Columns, *[3] * (dataset.SamplesPerPixel == 3))
 
     def _through_gdcm(self, compressed: bytes) -> np.ndarray:
         """SimpleITK reads only files, so it gets a private one that holds this frame and nothing else."""

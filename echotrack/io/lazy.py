@@ -11,7 +11,7 @@ import numpy as np
 from echotrack.errors import FileError
 from echotrack.io.limits import DAMAGED, decoding
 
-# Trackers and reports pass over a clip several times. This much of it is decoded only once.
+# Trackers and reports pass over a clip several times. One of up to this size is decoded only once.
 CACHE_BYTES = 320 * 2**20
 
 
@@ -26,7 +26,9 @@ class LazyFrames:
         with decoding(path):
             first = self._cache[0] = np.ascontiguousarray(read(0))
         self._frame_shape, self.dtype = first.shape, first.dtype
-        self._capacity = CACHE_BYTES // first.nbytes if keep else 0
+        fitting = CACHE_BYTES // first.nbytes if keep else 0
+        # Little is saved on a much longer clip, and its tracker needs the memory.
+        self._capacity = fitting if count <= 2 * fitting else fitting // 8
 
     @property
     def shape(self) -> tuple[int, ...]:
