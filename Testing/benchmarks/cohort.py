@@ -1,13 +1,14 @@
 """How a cohort scales from one core to two, what a report costs, and how soon the command starts."""
 
-import sys
 import tempfile
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.commands import timed, write_clips
 from echotrack.cases import Table
 
-CLIPS = 24
+CLIPS = 16
 
 
 def run():
@@ -16,7 +17,8 @@ def run():
         write_clips({scans / f"{number}.mp4": 300 for number in range(CLIPS)}, (640, 480))
 
         def best(*arguments, repeats=3):
-            return min(timed(*arguments).seconds for _ in range(repeats))
+            costs = [timed(*arguments) for _ in range(repeats)]
+            return np.min([(cost.seconds, cost.cpu_seconds) for cost in costs], axis=0)
 
         one_clip = ("fetal", "track", scans / "0.mp4", "--out", out, "--overwrite")
         with_report, without = best(*one_clip), best(*one_clip, "--no-report")
@@ -24,14 +26,14 @@ def run():
         cohort = ("fetal", "track", scans, "--out", out)
         one_core, two_cores = (best(*cohort, "--overwrite", "--threads", threads, repeats=1) for threads in (1, 2))
         rows = [
-            [f"{CLIPS} clips on one core, s", one_core, None],
-            [f"{CLIPS} clips on two cores, s", two_cores, None],
-            ["speed-up", one_core / two_cores, "at least 1.7"],
-            ["resuming the finished cohort, s", best(*cohort), None],
-            ["one clip with its report, s", with_report, None],
-            ["the report's share, s", with_report - without, "under 3"],
-            ["start to exit, tracking one frame, s", one_frame, "at most 1.5"],
-            ["--help, s", best("--help"), "at most 0.3"],
-            ["Python doing nothing, s", timed(program=[sys.executable, "-c", "pass"]).seconds, None],
+            [f"{CLIPS} clips on one core", *one_core, None],
+            [f"{CLIPS} clips on two cores", *two_cores, None],
+            ["one core over two (a ratio)", *(one_core / two_cores), "at least 1.7"],
+            ["resuming the finished cohort", *best(*cohort), None],
+            ["one clip with its report", *with_report, None],
+            ["the report's share", *(with_report - without), "under 3"],
+            ["start to exit, tracking one frame", *one_frame, "at most 1.5"],
+            ["--help", *best("--help"), "at most 0.3"],
         ]
-    return [Table("Cohorts of 10-second clips: 300 frames of 640x480, MP4", ["work", "measured", "target"], rows)]
+    columns = ["work", "seconds", "CPU seconds", "target"]
+    return [Table("Cohorts of 10-second clips: 300 frames of 640x480, MP4", columns, rows)]

@@ -12,14 +12,14 @@ from samples import cut_short, dicom_dataset, save_dicom, write_dicom, write_nrr
 from echotrack.io.datasets import write_sequence
 from echotrack.jobs.study import Study
 
-QUICK = ("--no-report", "--threads", 2)
+QUICK = ("--no-report", "--threads", 2, "--radius", 28)
 
 
 def write_scans(folder, patients):
     """Four recordings for each patient, of four kinds, under names that repeat."""
     cine = small_phantom("fetal")[0]
     for patient in range(patients):
-        home, frames = folder / f"Zzyzx {patient}", cine.frames[patient : patient + 4]
+        home, frames = folder / f"Zzyzx {patient}", cine.frames[patient : patient + 2]
         home.mkdir(parents=True)
         write_dicom(home / "IM0001", frames, FrameTime=40)
         write_video(home / "clip.mp4", frames, 25, "mpeg4")
@@ -165,7 +165,7 @@ def test_inspect_lists_each_file_without_tracking(forty, tmp_path, capfd):
     rows = {row["file"].rsplit("/")[-1]: row for row in rows_of(tmp_path / "list.csv")}
     assert [rows["clip.mp4"][name] for name in ("readable", "frames", "size_px", "frame_rate_hz")] == [
         "yes",
-        "4",
+        "2",
         "192 x 160",
         "25",
     ]

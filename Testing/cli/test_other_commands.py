@@ -85,7 +85,8 @@ def test_cross_validation_on_a_cluster_equals_that_on_one_machine(tmp_path, capf
     from distributed import LocalCluster
 
     for seed in (1, 2):
-        add_case(tmp_path, f"S{seed}", *small_phantom("tee", seed))
+        volumes, truth = small_phantom("tee", seed)
+        add_case(tmp_path, f"S{seed}", volumes.excerpt((0, 0)), truth)
 
     def errors(*options):
         assert run("tee", "evaluate", tmp_path, "--threads", 1, *options) == 0

@@ -33,8 +33,9 @@ def polyline(picture: np.ndarray, points: Iterable[np.ndarray], colour: Colour, 
 
 def label(picture: np.ndarray, corner: tuple[float, float], text: str, colour: Colour = (1, 1, 1)) -> None:
     x, y = map(round, corner)
-    for shift, ink in ((1, (0, 0, 0)), (0, _levels(colour))):
-        cv2.putText(picture, text, (x + shift, y + shift), cv2.FONT_HERSHEY_SIMPLEX, 0.45, ink, 1, cv2.LINE_AA)
+    outline = [((x + right, y + down), (0, 0, 0)) for right in (-1, 1) for down in (-1, 1)]
+    for place, ink in [*outline, ((x, y), _levels(colour))]:
+        cv2.putText(picture, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, ink, 1, cv2.LINE_AA)
 
 
 def jpeg(picture: np.ndarray) -> bytes:
