@@ -14,7 +14,8 @@ CLIPS = 16
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         scans, out = Path(scratch, "scans"), Path(scratch, "out")
-        write_clips({scans / f"{number}.mp4": 300 for number in range(CLIPS)}, (640, 480))
+        still = Path(scratch, "one-frame.mp4")
+        write_clips({still: 1} | {scans / f"{number}.mp4": 300 for number in range(CLIPS)}, (640, 480))
 
         def best(*arguments, repeats=3):
             costs = [timed(*arguments) for _ in range(repeats)]
@@ -22,7 +23,7 @@ def run():
 
         one_clip = ("fetal", "track", scans / "0.mp4", "--out", out, "--overwrite")
         with_report, without = best(*one_clip), best(*one_clip, "--no-report")
-        one_frame = best(*one_clip, "--no-report", "--frames", "0:0")
+        one_frame = best("fetal", "track", still, "--out", f"{still}.out", "--overwrite", "--no-report")
         cohort = ("fetal", "track", scans, "--out", out)
         one_core, two_cores = (best(*cohort, "--overwrite", "--threads", threads, repeats=1) for threads in (1, 2))
         rows = [
@@ -32,7 +33,7 @@ def run():
             ["resuming the finished cohort", *best(*cohort), None],
             ["one clip with its report", *with_report, None],
             ["the report's share", *(with_report - without), "under 3"],
-            ["start to exit, tracking one frame", *one_frame, "at most 1.5"],
+            ["start to exit, on a one-frame clip", *one_frame, "at most 1.5"],
             ["--help", *best("--help"), "at most 0.3"],
         ]
     columns = ["work", "seconds", "CPU seconds", "target"]

@@ -9,6 +9,7 @@ from benchmarks.commands import timed
 from echotrack.cases import Table
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+COLUMNS = ["from", "first run, s", "its CPU s", "second run, s", "its CPU s"]
 
 
 def run():
@@ -16,15 +17,15 @@ def run():
         _pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", scratch, CHECKOUT)
         sources = {"wheel": next(Path(scratch).glob("*.whl")), "git URL": f"git+{CHECKOUT.as_uri()}"}
         rows = [[name, *_first_runs(source, Path(scratch, f"the {name}'s é"))] for name, source in sources.items()]
-    return [Table("`echotrack demo` after a clean install", ["from", "first run, s", "second run, s"], rows)]
+    return [Table("`echotrack demo` after a clean install", COLUMNS, rows)]
 
 
 def _first_runs(source, home):
     subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
     _pip(home / "venv" / "bin" / "python", "install", source)
-    runs = [timed("demo", program=[home / "venv" / "bin" / "echotrack"], cwd=home).seconds for _ in range(2)]
+    runs = [timed("demo", program=[home / "venv" / "bin" / "echotrack"], cwd=home) for _ in range(2)]
     assert len(list(home.glob("echotrack-demo/*/overlay.gif"))) == 2
-    return runs
+    return [value for cost in runs for value in (cost.seconds, cost.cpu_seconds)]
 
 
 def _pip(python, *arguments):
