@@ -51,7 +51,7 @@ def select_together(
     states = [_constellations(frame, expected) for frame, expected in zip(candidates, guide, strict=True)]
     departures = [points - expected for (points, _, _), expected in zip(states, guide, strict=True)]
     links = [
-        -np.log1p(((before[:, None] - after) ** 2).sum(axis=-1) / (1.2 + 8 * interval) ** 2).sum(axis=-1)
+        -np.log1p(((before[:, None] - after) ** 2).sum(axis=-1) / (1.2 + 8 * min(interval, 0.2)) ** 2).sum(axis=-1)
         for before, after, interval in zip(departures, departures[1:], intervals_s, strict=False)
     ]
     path = most_probable_path([score for _, _, score in states], links)

@@ -1,7 +1,7 @@
 """The five methods. Each gives the landmarks on every frame, in scan coordinates, with a confidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from echotrack.progress import Progress, reporting
 from echotrack.tee import belief, flow
 from echotrack.tee.detection import SEARCH_MM, Candidates, Detector
 from echotrack.tee.localisation import Locator, Root
-from echotrack.tee.motion import RootMotion, follow_points, follow_root, settle
+from echotrack.tee.motion import RootMotion, clearest, follow_points, follow_root, settle
 from echotrack.tee.sampling import untransform
 from echotrack.tee.scans import Frame
 from echotrack.tee.shapes import rigid
@@ -20,6 +20,8 @@ from echotrack.threads import thread_map
 Result = TypeVar("Result")
 
 _NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
+_DETECTED_FRAMES = 8  # with the motion known, more frames place a path no better
+_DETECTOR_SHARE = 0.35  # beside the refinement's
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,19 +41,18 @@ class Job:
     threads: int | None
     progress: Progress
 
-    def each_frame(self, stage: str, work: Callable[[int], Result]) -> list[Result]:
-        count = len(self.frames)
+    def each(self, stage: str, work: Callable[[int], Result], count: int) -> list[Result]:
         return list(reporting(thread_map(work, range(count), self.threads), count, stage, self.progress))
 
     def measure_contrast(self) -> None:
         """Frames do so when first asked, but the trackers ask one frame at a time."""
-        self.each_frame("Measuring contrast", lambda t: self.frames[t].contrast)
+        self.each("Measuring contrast", lambda t: self.frames[t].contrast, len(self.frames))
 
     def detect(self, detector: Detector, expected: np.ndarray, turn: np.ndarray, reach: np.ndarray) -> list[Candidates]:
         def work(t: int) -> Candidates:
             return detector.detect(self.frames[t], expected[t], turn, int(reach[t]), self.candidates)
 
-        return self.each_frame("Detecting landmarks", work)
+        return self.each("Detecting landmarks", work, len(self.frames))
 
 
 def papers_method(
@@ -95,48 +96,51 @@ def flow_alone(job: Job, start: int, points: np.ndarray) -> Estimate:
 
 def joint_from_anchors(job: Job, detector: Detector, start: int, points: np.ndarray) -> Estimate:
     """The tissue that lies at `points` on frame `start`."""
-    motion, _, _ = _compose(job, detector, start, points, np.eye(3))
+    motion = _compose(job, detector, start, points, np.eye(3))[0]
     tracked, match = follow_points(motion, points, job.threads)
     return Estimate(tracked, confidence_of(np.hypot(0.6, _doubt_mm(motion, match))))
 
 
 def joint_from_model(job: Job, locator: Locator, detector: Detector, root: Root) -> Estimate:
-    """Image motion gives the shape of each landmark's path; the detections of all frames say where the path lies."""
+    """Image motion gives the shape of each landmark's path; the detections say where the path lies."""
     start, side = root.frames[0], np.array([root.side])
     turn = rigid(locator.shape.pose(root.points[0], root.side))
-    motion, chosen, probability = _compose(job, detector, start, root.points[0], turn)
-    carried = motion.carry(root.points[0])
-    refined = np.array(
-        job.each_frame(
-            "Refining landmarks",
-            lambda t: locator.refine(job.frames[t], ((chosen[t] + carried[t]) / 2)[None], side, (1, 2, 2))[0],
-        )
-    )
+    motion, looked_at, chosen, probability = _compose(job, detector, start, root.points[0], turn)
+    rough = (chosen + motion.carry(root.points[0])[looked_at]) / 2
+
+    def refine(n: int) -> np.ndarray:
+        return locator.refine(job.frames[looked_at[n]], rough[n, None], side, (1, 2, 2))[0]
+
+    refined = np.array(job.each("Refining landmarks", refine, len(looked_at)))
     seen = refined + _DETECTOR_SHARE * probability[..., None] * (chosen - refined)
-    weights = np.clip(motion.match, 0.01, 1)[:, None] ** 2 * (0.3 + probability)
-    points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps, seen), weights)
+    weights = np.clip(motion.match[looked_at], 0.01, 1)[:, None] ** 2 * (0.3 + probability)
+    points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps[looked_at], seen), weights)
     tracked, match = follow_points(motion, points, job.threads)
-    tracked += _robust_mean(seen - tracked, weights)
-    scatter = np.median(np.linalg.norm(seen - tracked, axis=-1), axis=0)
-    placement = 0.6 + 0.8 * scatter + 1.0 * (1 - probability.mean(axis=0)) + 3 * (1 - root.probability)
+    tracked += _robust_mean(seen - tracked[looked_at], weights)
+    scatter = np.median(np.linalg.norm(seen - tracked[looked_at], axis=-1), axis=0)
+    placement = 0.6 + 0.6 * scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
     return Estimate(tracked, confidence_of(np.hypot(placement, _doubt_mm(motion, match))))
-
-
-_DETECTOR_SHARE = 0.35
 
 
 def _compose(
     job: Job, detector: Detector, start: int, points: np.ndarray, turn: np.ndarray
-) -> tuple[RootMotion, np.ndarray, np.ndarray]:
-    """The root's motion, and the candidates chosen along it with their probabilities. Each corrects the other."""
+) -> tuple[RootMotion, np.ndarray, np.ndarray, np.ndarray]:
+    """The root's motion; and some frames, with the candidates chosen along that motion and their probabilities.
+
+    The frames are a few clear ones and those where the motion is unsure. There, the candidates may correct it.
+    """
     job.measure_contrast()
     motion = follow_root(job.frames, start, points.mean(axis=0), job.progress)
-    guide = motion.carry(points)
-    unsure = motion.match < max(np.median(motion.match) - 0.15, 0.45)
-    found = job.detect(detector, guide, turn, np.where(unsure, SEARCH_MM, _NEAR_MM))
-    chosen, probability = belief.select_together(found, guide, job.intervals_s)
-    hints = (probability[..., None] * (chosen - guide)).sum(axis=1) / (probability.sum(axis=1)[:, None] + 0.05)
-    return settle(motion, hints, job.threads), chosen, probability
+    unsure = motion.match < np.clip(np.median(motion.match) - 0.25, 0.25, 0.45)
+    looked_at = np.union1d(clearest(motion.match, _DETECTED_FRAMES), np.flatnonzero(unsure))
+    guide, reach = motion.carry(points)[looked_at], np.where(unsure[looked_at], SEARCH_MM, _NEAR_MM)
+    found = replace(job, frames=[job.frames[t] for t in looked_at]).detect(detector, guide, turn, reach)
+    chosen, probability = belief.select_together(found, guide, np.diff(np.cumsum([0, *job.intervals_s])[looked_at]))
+    hints = np.zeros((len(job.frames), 3))
+    hints[looked_at] = (probability[..., None] * (chosen - guide)).sum(axis=1) / (
+        probability.sum(axis=1)[:, None] + 0.05
+    )
+    return settle(motion, hints, job.threads), looked_at, chosen, probability
 
 
 def _doubt_mm(motion: RootMotion, match: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from echotrack.tracks import LandmarkTrack
 
 Result = TypeVar("Result")
 
+_MOST_VOLUMES = 2400  # beyond this, each case gives evenly spaced frames: more of one heart teach little
+
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
@@ -37,11 +39,14 @@ class Labelled:
 def spill(
     cases: Sequence[Case[Volumes, LandmarkTrack]], folder: Path, threads: int | None, progress: Progress
 ) -> list[Labelled]:
+    per_case = max(_MOST_VOLUMES // len(cases), 2)
+
     def write(number: int) -> list[Labelled]:
         volumes, track = cases[number].load()
         labels = Landmarks.of(track)
         known = np.isfinite(labels.points[..., 0])
-        rows = np.flatnonzero(known.any(axis=1)) if known.any() else np.arange(len(labels.frames))[:2]
+        rows = np.flatnonzero(known.any(axis=1)) if track.is_filled("position").any() else np.arange(len(known))[:2]
+        rows = rows[np.unique(np.linspace(0, len(rows), min(len(rows), per_case), endpoint=False).astype(int))]
         indices = labels.frames[rows] - volumes.first_frame
         if not np.all((indices >= 0) & (indices < len(volumes.frames))):
             raise InputError(f"A track of {cases[number].subject} labels a frame that its recording does not have.")

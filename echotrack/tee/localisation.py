@@ -17,7 +17,6 @@ from echotrack.threads import thread_map
 POSITION_REACH_MM = 28
 SCALES = np.array([0.76, 0.87, 1, 1.14, 1.3])
 _POSITIONS_KEPT, _ORIENTATIONS_KEPT, _POSES_KEPT = 28, 60, 16
-_KEY_FRAMES = 4
 _SAME_POSE_MM = 5.0
 
 
@@ -106,16 +105,26 @@ class Locator:
         return poses[kept]
 
     def find(self, frames: Sequence[Frame], threads: int | None) -> Root | None:
-        """Searches a few frames, then tries the best poses of each on them all. None if the sector is empty."""
+        """Searches two frames and, unless the answer is plain, more. None if the sector is empty."""
         if not frames[0].inside[2].any():
             return None
-        keys = sorted({len(frames) * n // _KEY_FRAMES for n in range(_KEY_FRAMES)})
 
         def propose(key: int) -> np.ndarray:
             poses = self.shape.pose(*self.refined(frames[key]))
             return self.distinct(poses[np.argsort(-self.verify(frames[key], poses), kind="stable")], _SAME_POSE_MM)[:3]
 
-        proposals = np.concatenate(list(thread_map(propose, keys, threads)))
+        def spread(count: int) -> list[int]:
+            return sorted({len(frames) * n // count for n in range(count)})
+
+        first = list(thread_map(propose, spread(2), threads))
+        root = self._judge(frames, spread(4), np.concatenate(first), threads)
+        if root.probability > 0.98 and root.rival < 0.3:
+            return root
+        more = thread_map(propose, [key for key in spread(6) if key not in spread(2)], threads)
+        return self._judge(frames, spread(6), np.concatenate([*first, *more]), threads)
+
+    def _judge(self, frames: Sequence[Frame], keys: list[int], proposals: np.ndarray, threads: int | None) -> Root:
+        """Tries every proposed pose on every key frame."""
         sides = handedness(proposals)
 
         def try_on(key: int) -> tuple[np.ndarray, np.ndarray]:

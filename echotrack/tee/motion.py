@@ -8,8 +8,7 @@ repeats another gets the same answer. Each point's own window last adds what the
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.linalg import solveh_banded
 
 from echotrack.progress import Progress, reporting, silent
 from echotrack.tee.flow import outwards
@@ -22,7 +21,7 @@ _WIDE = Window(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02)
 _ROOT = Window(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
 _POINT = Window(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
 _TEMPLATE_FRAMES = 12
-_DEPARTURE_MM = 1.2  # of a point from the root's affine motion
+_DEPARTURE_MM = 3.5  # of a point from the root's affine motion
 _DEPARTURE_STEP_MM = 0.8  # and its change from one frame to the next
 
 
@@ -65,7 +64,7 @@ def follow_root(frames: list[Frame], start: int, centre: np.ndarray, progress: P
 
 def settle(motion: RootMotion, hints: np.ndarray | None, threads: int | None) -> RootMotion:
     """Registers every frame to the median of them all. `hints` (T, 3) are shifts worth a try, from a detector."""
-    frames, some = motion.frames, _spread(motion.match)
+    frames, some = motion.frames, clearest(motion.match, _TEMPLATE_FRAMES)
     template = Template(_ROOT, [frames[t] for t in some], motion.warps[some])
 
     def align(t: int) -> Fit:
@@ -92,7 +91,7 @@ def follow_points(motion: RootMotion, points: np.ndarray, threads: int | None) -
         priors = affine(motion.warps[..., :3], carried[:, landmark])
         warps, match = priors, motion.match
         for _ in range(2):
-            some = _spread(match)
+            some = clearest(match, _TEMPLATE_FRAMES)
             template = Template(_POINT, [frames[t] for t in some], warps[some])
             fits = [template.align(*arguments) for arguments in zip(frames, warps, priors, strict=True)]
             warps, match = np.array([fit.warp for fit in fits]), np.array([fit.match for fit in fits])
@@ -106,9 +105,9 @@ def follow_points(motion: RootMotion, points: np.ndarray, threads: int | None) -
     return np.stack(tracks, axis=1), np.stack(matches, axis=1)
 
 
-def _spread(match: np.ndarray) -> list[int]:
-    """Frames for a template: the best of each of a few equal stretches."""
-    stretches = np.array_split(np.arange(len(match)), min(len(match), _TEMPLATE_FRAMES))
+def clearest(match: np.ndarray, count: int) -> list[int]:
+    """The best frame of each of `count` equal stretches."""
+    stretches = np.array_split(np.arange(len(match)), min(len(match), count))
     return [int(stretch[match[stretch].argmax()]) for stretch in stretches]
 
 
@@ -116,8 +115,11 @@ def _smooth(measured: np.ndarray, information: np.ndarray) -> np.ndarray:
     """The most probable departures (T, 3), if they are small and change slowly. The root's own motion is not in them,
     so this bridges a gap without flattening the excursion."""
     count = len(measured)
-    steps = sparse.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(count, count)).tocsr()[: count - 1]
-    prior = steps.T @ steps / _DEPARTURE_STEP_MM**2 + sparse.eye_array(count) / (3 * _DEPARTURE_MM) ** 2
-    data = sparse.bsr_array((information, np.arange(count), np.arange(count + 1)))
-    system = (data + sparse.kron(prior, np.eye(3))).tocsc()
-    return spsolve(system, data @ measured.ravel()).reshape(count, 3)
+    neighbours = np.full(count, 2.0) - np.isin(np.arange(count), 0) - np.isin(np.arange(count), count - 1)
+    blocks = information + np.eye(3) * (neighbours / _DEPARTURE_STEP_MM**2 + 1 / _DEPARTURE_MM**2)[:, None, None]
+    bands = np.zeros((4, count, 3))
+    for below in range(3):
+        bands[below, :, : 3 - below] = blocks.diagonal(-below, 1, 2)
+    bands[3] = -1 / _DEPARTURE_STEP_MM**2
+    pull = (information @ measured[..., None]).ravel()
+    return solveh_banded(bands.reshape(4, -1), pull, lower=True).reshape(count, 3)

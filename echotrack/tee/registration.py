@@ -61,18 +61,15 @@ class Template:
         if len(views) > 2 and weights.any():
             # What changes from view to view, such as a leaflet, says little about the motion of the rest.
             unrest = (np.minimum(np.abs(greys - middle), 60) * inside).sum(axis=0) / np.maximum(seen, 1)
-            weights /= 1 + (unrest / (1.5 * np.average(unrest, weights=weights) + 1)) ** 4
-        cube = (window.side,) * 3
-        gradient = np.reshape(np.gradient(middle.reshape(cube), window.step_mm), (3, -1))
-        weights *= _eroded((seen > 0).reshape(cube)).ravel()
-        worth = weights * (np.sqrt((gradient**2).sum(axis=0)) + 3)
-        kept = np.flatnonzero(worth > max(np.sort(worth)[-_MOST_POINTS:][0], 0.03 * worth.max()))
+            weights /= 1 + np.square(np.square(unrest / (1.5 * np.average(unrest, weights=weights) + 1)))
         self._window = window
-        self._offsets = window.offsets[kept]
-        self._greys, self._weights = middle[kept].astype(np.float32), weights[kept].astype(np.float32)
-        lever = np.vstack([self._offsets.T, np.ones(len(kept))])
-        self._jacobian = np.ascontiguousarray((gradient[:, None, kept] * lever).reshape(12, -1), np.float32)
-        self._stiffness = np.tile([window.strain**-2] * 3 + [window.shift_mm**-2], 3)
+        weights = weights.astype(np.float32)
+        gradient, worth = _gradient(middle, weights, window.side, window.step_mm)
+        rank = max(len(worth) - _MOST_POINTS, 0)
+        kept = np.flatnonzero(worth > max(np.partition(worth, rank)[rank], 0.03 * worth.max()))
+        self._offsets, self._greys, self._weights = window.offsets.take(kept, axis=0), middle[kept], weights[kept]
+        self._jacobian = _jacobian(gradient, kept, self._offsets)
+        self._stiffness = np.array(([window.strain**-2] * 3 + [window.shift_mm**-2]) * 3)
 
     def align(self, frame: Frame, start: np.ndarray, prior: np.ndarray | None = None) -> Fit:
         level, warp = self._window.level, start.copy()
@@ -102,13 +99,30 @@ def _median(greys: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return middle
 
 
-def _eroded(mask: np.ndarray) -> np.ndarray:
-    core = mask.copy()
-    for axis in range(3):
-        source, target = np.moveaxis(mask, axis, 0), np.moveaxis(core, axis, 0)
-        target[1:] &= source[:-1]
-        target[:-1] &= source[1:]
-    return core
+@njit(cache=True, nogil=True, fastmath=True)
+def _gradient(greys: np.ndarray, weights: np.ndarray, side: int, step_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Central differences in a flattened cube, and each point's worth: 0 where a neighbour is missing."""
+    gradient, worth = np.zeros((3, len(greys)), np.float32), np.zeros(len(greys), np.float32)
+    for k in range(1, side - 1):
+        for j in range(1, side - 1):
+            for p in range((k * side + j) * side + 1, (k * side + j + 1) * side - 1):
+                squared, whole = 0.0, True
+                for axis, stride in enumerate((side * side, side, 1)):
+                    gradient[axis, p] = (greys[p + stride] - greys[p - stride]) / (2 * step_mm)
+                    squared += gradient[axis, p] ** 2
+                    whole &= weights[p + stride] > 0 and weights[p - stride] > 0
+                worth[p] = whole * weights[p] * (np.sqrt(squared) + 3)
+    return gradient, worth
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _jacobian(gradient: np.ndarray, kept: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """How each kept point's grey changes with each of a warp's 12 numbers."""
+    jacobian = np.empty((12, len(kept)), np.float32)
+    for row in range(12):
+        for p in range(len(kept)):
+            jacobian[row, p] = gradient[row // 4, kept[p]] * (offsets[p, row % 4] if row % 4 < 3 else 1.0)
+    return jacobian
 
 
 @njit(cache=True, nogil=True, fastmath=True)

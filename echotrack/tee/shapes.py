@@ -1,12 +1,14 @@
 """The pose that a set of landmarks defines: a position, an orientation that may be mirrored, and a scale."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from echotrack.tee.sampling import affine, transform
 
+_ALTERNATING = -np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 1, 0)
 _BEAM = np.array([1.0, 0, 0])
 
 
@@ -15,10 +17,14 @@ class Shape:
     basis: np.ndarray  # the one, two or three landmarks that fix the orientation
     mean: np.ndarray  # (N, 3): the landmarks under the identity pose
 
+    @cached_property
+    def _radius(self) -> np.ndarray:
+        return radius(self.mean)
+
     def pose(self, points: np.ndarray, side: np.ndarray | float) -> np.ndarray:
         """Poses (..., 3, 4) for points (..., N, 3). Three points look the same in a mirror; `side`, +1 or -1, says
         on which side of their plane the pose's third axis lies."""
-        scale = radius(points) / radius(self.mean) if len(self.mean) > 1 else np.ones(points.shape[:-2])
+        scale = radius(points) / self._radius if len(self.mean) > 1 else np.ones(points.shape[:-2])
         return affine(axes(points[..., self.basis, :], side) * scale[..., None, None], points.mean(axis=-2))
 
     def error(self, poses: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -57,7 +63,7 @@ def axes(basis: np.ndarray, side: np.ndarray | float) -> np.ndarray:
         x = _unit(basis[..., 0, :] - basis[..., 1, :])
         z = _unit(_cross(x, _BEAM + 1e-3))
     else:
-        a, b, c = np.moveaxis(basis, -2, 0)
+        a, b, c = basis[..., 0, :], basis[..., 1, :], basis[..., 2, :]
         first, second = _unit(2 * a - b - c), _unit(b - c)
         z = _unit(_cross(first, second))
         x = _unit(first + _cross(second, z))
@@ -75,7 +81,7 @@ def handedness(poses: np.ndarray) -> np.ndarray:
 
 def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.cross`, without its overhead on small arrays."""
-    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+    return np.einsum("ijk,...j,...k->...i", _ALTERNATING, a, b)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

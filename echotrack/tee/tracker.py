@@ -121,9 +121,9 @@ class Tracker:
         own = self._model.names
         if given is None or not names:
             return True
-        if not set(names) & set(own) or set(own) <= set(names):
+        if set(own) <= set(names):
             return False
-        if set(own) <= set(given.names):
+        if set(own) <= set(given.landmark[given.is_filled("position")]):
             return True
         is_set = np.isfinite(pinned[..., 0])
         if not set(names) < set(own) or (len(names) > 1 and is_set.all(axis=1).any()):
