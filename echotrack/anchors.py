@@ -22,9 +22,10 @@ def usable_anchors(track: AnyTrack, whole: Recording, excerpt: Recording) -> Any
         raise InputError("These anchors are for the other kind of recording; give this recording's own.")
     beyond_image = ((indices < -0.5) | (indices > np.array(whole.frames.shape[:0:-1]) - 0.5)).any(axis=1)
     numbers = whole.frame_numbers
-    for frame, outside in zip(anchors.frame, beyond_image, strict=True):
+    for row, (frame, outside) in enumerate(zip(anchors.frame, beyond_image, strict=True)):
+        which = f"frame {frame}" + (f" ({anchors.landmark[row]})" if isinstance(anchors, LandmarkTrack) else "")
         if not numbers[0] <= frame <= numbers[-1]:
-            raise InputError(f"The anchor row for frame {frame} is not within frames {numbers[0]} to {numbers[-1]}.")
+            raise InputError(f"The anchor row for {which} is not within frames {numbers[0]} to {numbers[-1]}.")
         if outside:
-            raise InputError(f"The anchor row for frame {frame} lies outside the image; check its coordinates.")
+            raise InputError(f"The anchor row for {which} lies outside the image; check its coordinates.")
     return anchors.rows(np.isin(anchors.frame, excerpt.frame_numbers))

@@ -24,13 +24,13 @@ def run():
         one_clip = ("fetal", "track", scans / "0.mp4", "--out", out, "--overwrite")
         with_report, without = best(*one_clip), best(*one_clip, "--no-report")
         one_frame = best("fetal", "track", still, "--out", f"{still}.out", "--overwrite", "--no-report")
-        cohort = ("fetal", "track", scans, "--out", out)
-        one_core, two_cores = (best(*cohort, "--overwrite", "--threads", threads, repeats=1) for threads in (1, 2))
+        cohort = ("fetal", "track", scans, "--out")
+        one_core, two_cores = (best(*cohort, f"{out}{cores}", "--threads", cores, repeats=1) for cores in (1, 2))
         rows = [
             [f"{CLIPS} clips on one core", *one_core, None],
             [f"{CLIPS} clips on two cores", *two_cores, None],
             ["one core over two (a ratio)", *(one_core / two_cores), "at least 1.7"],
-            ["resuming the finished cohort", *best(*cohort), None],
+            ["resuming the finished cohort", *best(*cohort, f"{out}2"), None],
             ["one clip with its report", *with_report, None],
             ["the report's share", *(with_report - without), "under 3"],
             ["start to exit, on a one-frame clip", *one_frame, "at most 1.5"],

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -121,6 +122,18 @@ def test_a_cluster_gives_identical_results_though_a_worker_is_killed(forty):
     assert (process.returncode, len(finished(out))) == (2, 15)
     assert rows_of(out / "cohort.csv") == rows_of(undisturbed / "cohort.csv")[:16]
     assert all(contents(out / folder.name) == contents(undisturbed / folder.name) for folder in some)
+
+
+def test_overwrite_redoes_only_the_results_that_would_differ(forty, tmp_path):
+    scans, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in forty)
+    (scans / "Zzyzx 1" / "IM0001.anchors.csv").write_text("frame,x_px,y_px\n0,90,80\n")
+    (scans / "Zzyzx 3" / "IM0001").unlink()
+    (scans / "Zzyzx 7" / "clip.mp4").unlink()
+    before = finished(out)
+    assert run("fetal", "track", scans, "--out", out, *QUICK) == 2
+    assert finished(out) == before
+    assert run("fetal", "track", scans, "--out", out, "--overwrite", *QUICK) == 0
+    assert [path.parent for path, _ in finished(out).items() - before.items()] == [out / "Zzyzx 1" / "IM0001"]
 
 
 def test_pseudonyms_replace_every_file_name(tmp_path):

@@ -21,6 +21,7 @@ from echotrack.recordings import Cine
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 SHORT_CLIP_PIXELS = 128 * 2**20  # a clip this short is decoded at once, in one pass
+COUNTING_CONTAINERS = (".avi", ".mp4", ".m4v", ".mov")
 FRAMES_WORTH_A_SEEK = 100
 REORDERED_FRAMES = 4  # a cut can cost this many at a clip's end
 UNDECODABLE = "is damaged, cut short or in a codec that cannot be decoded; export it again as MP4 (H.264) or AVI."
@@ -32,14 +33,15 @@ def read_cine(path: Path) -> Cine:
     sides = [int(packets.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
     if min(sides) == 0:
         raise FileError(path, UNDECODABLE)
-    limits.check_shape(path, max(promised, 1), sides)
+    limits.check_shape(path, 1, sides)
     width, height = packets.get(cv2.CAP_PROP_SAR_NUM), packets.get(cv2.CAP_PROP_SAR_DEN)
     stamps_s: list[float] = []
     while len(stamps_s) <= limits.MAX_FRAMES and packets.grab():
         stamps_s.append(packets.get(cv2.CAP_PROP_POS_MSEC) / 1000)
     limits.check_shape(path, len(stamps_s), sides)
-    # Some containers count frames that were dropped.
-    if promised - max(len(stamps_s), max(stamps_s) * fps + 1) > max(2, 0.05 * promised):
+    # AVI counts frames that were dropped. Other containers give only a duration, which their sound may set.
+    slack = 2 if path.suffix.lower() in COUNTING_CONTAINERS else fps
+    if promised - max(len(stamps_s), max(stamps_s) * fps + 1) > max(slack, 0.05 * promised):
         raise FileError(path, limits.DAMAGED)
 
     times_s, is_even = _frame_times(stamps_s, fps)

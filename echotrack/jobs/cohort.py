@@ -18,6 +18,7 @@ from echotrack.jobs.single import Job, Outcome, report_files
 from echotrack.jobs.study import Study
 from echotrack.progress import Progress, reporting, silent
 from echotrack.threads import thread_count
+from echotrack.version import __version__
 
 INDEX = "index.html"
 
@@ -77,10 +78,11 @@ def track_study(
             study.save()
         waiting = []
         for job in reporting(jobs, len(jobs), "Looking for earlier results", progress if is_cohort else silent):
-            if not overwrite and (earlier := _earlier_outcome(study.folder / job.name, job)):
-                finish(job, earlier)
-            else:
+            earlier = _earlier_outcome(study.folder / job.name, job, overwrite) if is_cohort or not overwrite else None
+            if earlier is None:
                 waiting.append(job)
+            else:
+                finish(job, earlier)
         running: Any = (
             runners.run_on_cluster(waiting, scheduler, heartbeat)
             if scheduler
@@ -132,8 +134,8 @@ def _job(template: Job, name: str, one: Input, anchors: PathLike | None) -> Job:
     )
 
 
-def _earlier_outcome(folder: Path, job: Job) -> Outcome | None:
-    """None if the job has yet to be done."""
+def _earlier_outcome(folder: Path, job: Job, overwrite: bool) -> Outcome | None:
+    """None if the job has yet to be done. Even with `overwrite`, a result that would come out the same is done."""
     if not (folder / TRACK).exists():
         return None
     try:
@@ -145,10 +147,12 @@ def _earlier_outcome(folder: Path, job: Job) -> Outcome | None:
                 folder / TRACK,
                 "came from another recording, anchors, model or settings, and is kept; add --overwrite to replace it.",
             )
+        if overwrite and result.summary["software_version"] != __version__:
+            return None
         if job.report and not (folder / REPORT).exists():
             _write_report(job.name, job.source, result)
     except FileError as error:
-        return Outcome.refused(job, error)
+        return None if overwrite else Outcome.refused(job, error)
     return Outcome()
 
 

@@ -14,7 +14,7 @@ from echotrack.io import formats
 from echotrack.io.datasets import check_subject
 from echotrack.io.readers import natural_order
 from echotrack.io.tables import Row, read_rows
-from echotrack.jobs.results import RECORD
+from echotrack.jobs.results import RECORD, TRACK
 
 ANCHORS_SUFFIX = ".anchors.csv"
 
@@ -65,7 +65,7 @@ def files_under(folder: Path) -> Iterator[Path]:
     """Every file that is neither hidden nor part of a result. Links to folders are followed, once each."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        is_new = os.path.realpath(parent) not in seen and RECORD not in names
+        is_new = os.path.realpath(parent) not in seen and not {RECORD, TRACK} <= set(names)
         seen.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if is_new and not name.startswith((".", "__MACOSX")))
         yield from (Path(parent, name) for name in names if is_new and not name.startswith("."))
