@@ -11,7 +11,7 @@ from echotrack.io.models import BUNDLED, ModelFile
 from echotrack.recordings import Volumes
 from echotrack.tracks import LandmarkTrack
 
-SEEDS = range(100_000, 101_800)
+SEEDS = range(100_000, 102_400)
 
 
 def described(model: ModelFile) -> ModelFile:
@@ -24,11 +24,16 @@ def described(model: ModelFile) -> ModelFile:
 
 
 def subject(seed: int) -> tuple[Volumes, LandmarkTrack]:
-    """One frame, since many subjects teach more than many frames. Some have no root, some are coarsely exported,
-    and in some the image ends within the root, as in a view of the mitral valve."""
+    """One frame, since many subjects teach more than many frames. Some have no root, some are coarsely exported or
+    have another grey map, and in some the image ends within the root, as in a view of the mitral valve."""
     rng = np.random.default_rng([seed, 2])
     root, size = seed % 6 != 5, int(rng.integers(56, 90)) if rng.random() < 0.15 else None
     volumes, truth = tee.phantom(seed, size=size, frame_count=1, root=root)
+    if rng.random() < 0.4:
+        greys = np.clip((np.arange(256) - rng.uniform(0, 25)) / rng.uniform(190, 255), 0, 1) ** np.exp(
+            rng.uniform(-0.7, 0.4)
+        )
+        volumes.frames[0][:] = np.rint(255 * greys).astype(np.uint8)[volumes.frames[0]]
     if rng.random() < 0.25:
         frame = volumes.frames[0]
         aorta = -np.array(truth.findings["towards_ventricle_ras"]) if root else np.zeros(3)

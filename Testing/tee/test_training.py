@@ -36,7 +36,7 @@ def mean_error(tested, model):
 
 
 def test_a_few_cases_teach_the_bundled_model_a_users_own_convention(tmp_path):
-    tee.train(cases(range(200, 210), lower)).save(tmp_path / "own.npz")
+    tee.train(cases(range(200, 208), lower)).save(tmp_path / "own.npz")
     own, unseen = read_model("tee", tmp_path / "own.npz"), cases(range(220, 225), lower)
     assert mean_error(unseen, own) < 0.7 * mean_error(unseen, read_model("tee"))
     assert "subject" not in str(own.metadata)

@@ -20,8 +20,8 @@ from echotrack.threads import thread_map
 Result = TypeVar("Result")
 
 _NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
-_DETECTED_FRAMES = 8  # with the motion known, more frames place a path no better
-_DETECTOR_SHARE = 0.35  # beside the refinement's
+_DETECTED_FRAMES = 6  # with the motion known, more frames place a path no better
+_CONSENSUS_ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,19 +106,16 @@ def joint_from_model(job: Job, locator: Locator, detector: Detector, root: Root)
     start, side = root.frames[0], np.array([root.side])
     turn = rigid(locator.shape.pose(root.points[0], root.side))
     motion, looked_at, chosen, probability = _compose(job, detector, start, root.points[0], turn)
-    rough = (chosen + motion.carry(root.points[0])[looked_at]) / 2
-
-    def refine(n: int) -> np.ndarray:
-        return locator.refine(job.frames[looked_at[n]], rough[n, None], side, (1, 2, 2))[0]
-
-    refined = np.array(job.each("Refining landmarks", refine, len(looked_at)))
-    seen = refined + _DETECTOR_SHARE * probability[..., None] * (chosen - refined)
     weights = np.clip(motion.match[looked_at], 0.01, 1)[:, None] ** 2 * (0.3 + probability)
+    seen = (chosen + motion.carry(root.points[0])[looked_at]) / 2
     points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps[looked_at], seen), weights)
     tracked, match = follow_points(motion, points, job.threads)
-    tracked += _robust_mean(seen - tracked[looked_at], weights)
+    frames = [job.frames[t] for t in looked_at]
+    for _ in range(_CONSENSUS_ROUNDS):
+        seen = locator.stages[-1].apply(frames, locator.shape, tracked[looked_at, None], side)[:, 0]
+        tracked += _robust_mean(seen - tracked[looked_at], weights)
     scatter = np.median(np.linalg.norm(seen - tracked[looked_at], axis=-1), axis=0)
-    placement = 0.6 + 0.6 * scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
+    placement = 0.6 + scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
     return Estimate(tracked, confidence_of(np.hypot(placement, _doubt_mm(motion, match))))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
@@ -66,19 +67,19 @@ class Locator:
     trees: dict[str, Node]  # position, orientation, scale, and the verifier of refined poses
     stages: Sequence[Stage]  # from the widest reach to the finest
 
-    def positions(self, frame: Frame) -> np.ndarray:
+    def positions(self, frame: Frame, breadth: int = 1) -> np.ndarray:
         search = Positions(frame, self.haar_pool)
-        return best(self.trees["position"], search.features(search.grid), search.grid, _POSITIONS_KEPT)
+        return best(self.trees["position"], search.features(search.grid), search.grid, breadth * _POSITIONS_KEPT)
 
-    def oriented(self, frame: Frame) -> np.ndarray:
-        poses = with_orientations(self.positions(frame), self.orientations)
-        return best(self.trees["orientation"], self.features(frame, poses), poses, _ORIENTATIONS_KEPT)
+    def oriented(self, frame: Frame, breadth: int = 1) -> np.ndarray:
+        poses = with_orientations(self.positions(frame, breadth), self.orientations)
+        return best(self.trees["orientation"], self.features(frame, poses), poses, breadth * _ORIENTATIONS_KEPT)
 
-    def refined(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
-        """The points (M, N, 3) and sides of the best poses."""
-        poses = with_scales(self.oriented(frame))
-        poses = self.distinct(best(self.trees["scale"], self.features(frame, poses), poses, len(poses) // 2), 3.5)
-        poses = poses[:_POSES_KEPT]
+    def refined(self, frame: Frame, breadth: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The points (M, N, 3) and sides of the best poses. Each step keeps `breadth` times its usual number."""
+        poses = with_scales(self.oriented(frame, breadth))
+        poses = best(self.trees["scale"], self.features(frame, poses), poses, len(poses) // 2)
+        poses = self.distinct(poses, 3.5, breadth * _POSES_KEPT)
         sides = handedness(poses)
         return self.refine(frame, transform(poses, self.shape.mean), sides), sides
 
@@ -86,7 +87,7 @@ class Locator:
         self, frame: Frame, points: np.ndarray, sides: np.ndarray, stages: Sequence[int] = (0, 0, 1, 2)
     ) -> np.ndarray:
         for stage in stages:
-            points = self.stages[stage].apply(frame, self.shape, points, sides)
+            points = self.stages[stage].apply([frame], self.shape, points[None], sides)[0]
         return points
 
     def features(self, frame: Frame, poses: np.ndarray) -> Measure:
@@ -96,22 +97,22 @@ class Locator:
         probability = self.trees["verifier"].posterior(self.features(frame, poses), np.arange(len(poses)))
         return np.clip(probability, 1e-3, 1 - 1e-3)
 
-    def distinct(self, poses: np.ndarray, apart_mm: float) -> np.ndarray:
-        """Without those that lie close to an earlier one."""
+    def distinct(self, poses: np.ndarray, apart_mm: float, count: int = _POSES_KEPT) -> np.ndarray:
+        """The first `count` that do not lie close to an earlier one."""
         free, kept = np.ones(len(poses), bool), list[int]()
-        while free.any() and len(kept) < _POSES_KEPT:
+        while free.any() and len(kept) < count:
             kept.append(int(free.argmax()))
             free &= self.shape.error(poses, poses[kept[-1]]) > apart_mm
         return poses[kept]
 
     def find(self, frames: Sequence[Frame], threads: int | None) -> Root | None:
-        """Searches two frames and, unless the answer is plain, more. None if the sector is empty."""
+        """Searches two frames and, unless the answer is plain, three more widely. None if the sector is empty."""
         if not frames[0].inside[2].any():
             return None
 
-        def propose(key: int) -> np.ndarray:
-            poses = self.shape.pose(*self.refined(frames[key]))
-            return self.distinct(poses[np.argsort(-self.verify(frames[key], poses), kind="stable")], _SAME_POSE_MM)[:3]
+        def propose(key: int, breadth: int = 1) -> np.ndarray:
+            poses = self.shape.pose(*self.refined(frames[key], breadth))
+            return self.distinct(poses[np.argsort(-self.verify(frames[key], poses), kind="stable")], _SAME_POSE_MM, 3)
 
         def spread(count: int) -> list[int]:
             return sorted({len(frames) * n // count for n in range(count)})
@@ -120,7 +121,7 @@ class Locator:
         root = self._judge(frames, spread(4), np.concatenate(first), threads)
         if root.probability > 0.98 and root.rival < 0.3:
             return root
-        more = thread_map(propose, [key for key in spread(6) if key not in spread(2)], threads)
+        more = thread_map(partial(propose, breadth=4), spread(3), threads)
         return self._judge(frames, spread(6), np.concatenate([*first, *more]), threads)
 
     def _judge(self, frames: Sequence[Frame], keys: list[int], proposals: np.ndarray, threads: int | None) -> Root:

@@ -56,7 +56,7 @@ def learn_locator(lessons: Lessons, shape: Shape, base: Locator | None, rate: fl
     teach("position", (12, 120, 80), 1, (samplers.any_positions, 1600), (samplers.false_positions, 1600))
     teach("orientation", (6, 24, 160, 80), 2, (samplers.any_orientations, 1600), (samplers.false_orientations, 800))
     teach("scale", (160,), 0, (samplers.scales, 800))
-    teach("verifier", (400,), 0, (samplers.refined, 1600))
+    teach("verifier", (400,), 0, (samplers.refined, 2400))
     return locator
 
 
@@ -167,7 +167,7 @@ def _learn_stage(lessons: Lessons, shape: Shape, stage: Stage, number: int, adap
         return stage.features(frame, poses), (untransform(poses, points) - shape.mean).reshape(count, -1)
 
     gram, pull = np.zeros((len(stage.weights),) * 2, np.float32), np.zeros(stage.weights.shape)
-    batches = lessons.each(f"Learning the refinement, stage {number + 1}", work, least=24, most=1600)
+    batches = lessons.each(f"Learning the refinement, stage {number + 1}", work, least=24)
     while chunk := list(islice(batches, 128)):
         features, wanted = (np.concatenate(part) for part in zip(*chunk, strict=True))
         gram += features.T @ features

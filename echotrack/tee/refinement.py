@@ -4,6 +4,7 @@ Each stage is a linear regression from the local contrast around the current poi
 descent: Xiong and De la Torre, CVPR 2013). It sees the whole root, so a hinge in a shadow is placed by the rest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,11 +29,12 @@ class Stage:
         _, rows, columns = self.extent[:, 2].astype(int)
         return _local_contrast(frame.sample(1, poses, self._offsets), rows * columns, columns)
 
-    def apply(self, frame: Frame, shape: Shape, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        """Better points (M, N, 3)."""
+    def apply(self, frames: Sequence[Frame], shape: Shape, points: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """Better points (frames, M, N, 3), for M guesses on each frame."""
         poses = shape.pose(points, sides)
+        features = np.array([self.features(frame, own) for frame, own in zip(frames, poses, strict=True)])
         # einsum's sums, unlike those of BLAS, do not depend on the number of threads.
-        correction = np.einsum("mp,cp->mc", self.features(frame, poses), self._by_output)
+        correction = np.einsum("fmp,cp->fmc", features, self._by_output)
         return transform(poses, shape.mean + correction.reshape(points.shape))
 
     @cached_property

@@ -22,7 +22,7 @@ from echotrack.threads import thread_count
 from echotrack.tracks import HINGES, LandmarkTrack
 
 METHODS = ("joint", "detector", "bp", "flow", "composite")
-FOUND_PROBABILITY = 0.5
+FOUND_PROBABILITY = 0.8
 _CORRECTION_MM = 10.0
 _BEYOND_SECTOR_CONFIDENCE = 0.1
 _SECTOR_SLACK_MM = 1.5 * np.vstack([np.eye(3), -np.eye(3)])  # the sector's mask stops short of its edge
