@@ -11,7 +11,7 @@ from echotrack.progress import Progress, reporting
 from echotrack.tee import belief, flow
 from echotrack.tee.detection import SEARCH_MM, Candidates, Detector
 from echotrack.tee.localisation import Locator, Root
-from echotrack.tee.motion import RootMotion, clearest, follow_points, follow_root, settle
+from echotrack.tee.motion import TEMPLATE_FRAMES, RootMotion, follow_points, follow_root, settle, some_clear_frames
 from echotrack.tee.sampling import untransform
 from echotrack.tee.scans import Frame
 from echotrack.tee.shapes import rigid
@@ -20,7 +20,7 @@ from echotrack.threads import thread_map
 Result = TypeVar("Result")
 
 _NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
-_DETECTED_FRAMES = 6  # with the motion known, more frames place a path no better
+_DETECTED_FRAMES = 7  # with the motion known, more frames place a path no better
 _CONSENSUS_ROUNDS = 3
 
 
@@ -115,7 +115,7 @@ def joint_from_model(job: Job, locator: Locator, detector: Detector, root: Root)
         seen = locator.stages[-1].apply(frames, locator.shape, tracked[looked_at, None], side)[:, 0]
         tracked += _robust_mean(seen - tracked[looked_at], weights)
     scatter = np.median(np.linalg.norm(seen - tracked[looked_at], axis=-1), axis=0)
-    placement = 0.6 + scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
+    placement = 0.4 + scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
     return Estimate(tracked, confidence_of(np.hypot(placement, _doubt_mm(motion, match))))
 
 
@@ -129,7 +129,7 @@ def _compose(
     job.measure_contrast()
     motion = follow_root(job.frames, start, points.mean(axis=0), job.progress)
     unsure = motion.match < np.clip(np.median(motion.match) - 0.25, 0.25, 0.45)
-    looked_at = np.union1d(clearest(motion.match, _DETECTED_FRAMES), np.flatnonzero(unsure))
+    looked_at = np.union1d(some_clear_frames(motion.match, _DETECTED_FRAMES), np.flatnonzero(unsure))
     guide, reach = motion.carry(points)[looked_at], np.where(unsure[looked_at], SEARCH_MM, _NEAR_MM)
     found = replace(job, frames=[job.frames[t] for t in looked_at]).detect(detector, guide, turn, reach)
     chosen, probability = belief.select_together(found, guide, np.diff(np.cumsum([0, *job.intervals_s])[looked_at]))
@@ -142,8 +142,11 @@ def _compose(
 
 def _doubt_mm(motion: RootMotion, match: np.ndarray) -> np.ndarray:
     """The error to expect where the root's window or a point's own matches badly, or worse than it usually does."""
-    root = 14 * np.maximum(0.72 - motion.match, 0) + 8 * np.maximum(np.median(motion.match) - 0.1 - motion.match, 0)
-    own = 6 * np.maximum(np.maximum(np.quantile(match, 0.7, axis=0) - 0.08, 0.6) - match, 0)
+    # Each frame is part of the median that it is matched to. Take that out, for the correlation between frames.
+    views = min(len(match), TEMPLATE_FRAMES)
+    between = (views * np.maximum(motion.match, 0) ** 2 - 1) / (views - 1) if views > 1 else np.ones(1)
+    root = 10 * np.maximum(0.45 - between, 0) + 5 * np.maximum(np.median(motion.match) - 0.1 - motion.match, 0)
+    own = 4 * np.maximum(np.maximum(np.quantile(match, 0.7, axis=0) - 0.08, 0.6) - match, 0)
     return np.hypot(root[:, None], own)
 
 

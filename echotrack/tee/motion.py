@@ -20,7 +20,8 @@ from echotrack.threads import thread_map
 _WIDE = Window(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02)
 _ROOT = Window(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
 _POINT = Window(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
-_TEMPLATE_FRAMES = 12
+TEMPLATE_FRAMES = 12
+_GOLDEN = (5**0.5 - 1) / 2
 _DEPARTURE_MM = 3.5  # of a point from the root's affine motion
 _DEPARTURE_STEP_MM = 0.8  # and its change from one frame to the next
 
@@ -64,7 +65,7 @@ def follow_root(frames: list[Frame], start: int, centre: np.ndarray, progress: P
 
 def settle(motion: RootMotion, hints: np.ndarray | None, threads: int | None) -> RootMotion:
     """Registers every frame to the median of them all. `hints` (T, 3) are shifts worth a try, from a detector."""
-    frames, some = motion.frames, clearest(motion.match, _TEMPLATE_FRAMES)
+    frames, some = motion.frames, some_clear_frames(motion.match, TEMPLATE_FRAMES)
     template = Template(_ROOT, [frames[t] for t in some], motion.warps[some])
 
     def align(t: int) -> Fit:
@@ -91,7 +92,7 @@ def follow_points(motion: RootMotion, points: np.ndarray, threads: int | None) -
         priors = affine(motion.warps[..., :3], carried[:, landmark])
         warps, match = priors, motion.match
         for _ in range(2):
-            some = clearest(match, _TEMPLATE_FRAMES)
+            some = some_clear_frames(match, TEMPLATE_FRAMES)
             template = Template(_POINT, [frames[t] for t in some], warps[some])
             fits = [template.align(*arguments) for arguments in zip(frames, warps, priors, strict=True)]
             warps, match = np.array([fit.warp for fit in fits]), np.array([fit.match for fit in fits])
@@ -105,10 +106,13 @@ def follow_points(motion: RootMotion, points: np.ndarray, threads: int | None) -
     return np.stack(tracks, axis=1), np.stack(matches, axis=1)
 
 
-def clearest(match: np.ndarray, count: int) -> list[int]:
-    """The best frame of each of `count` equal stretches."""
-    stretches = np.array_split(np.arange(len(match)), min(len(match), count))
-    return [int(stretch[match[stretch].argmax()]) for stretch in stretches]
+def some_clear_frames(match: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` frames from all over the recording, without the fifth that match worst.
+
+    They are spaced by the golden ratio: even steps, or the best matches, could all fall on one phase of the beat.
+    """
+    clear = np.sort(np.argsort(-match, kind="stable")[: max(count, len(match) * 4 // 5)])
+    return clear if len(clear) <= count else np.unique(clear[(np.arange(count) * _GOLDEN % 1 * len(clear)).astype(int)])
 
 
 def _smooth(measured: np.ndarray, information: np.ndarray) -> np.ndarray:
