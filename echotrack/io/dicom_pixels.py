@@ -118,7 +118,7 @@ class _StoredFrames:
         count, *starts = struct.unpack_from("<16I", encoded)
         segments = (encoded[start:end] for start, end in pairwise([*starts[:count], len(encoded)]))
         size = (dataset.Rows * dataset.Columns, 1)
-        planes = np.dstack([Image.frombytes("L", size, segment, "packbits", "L") for segment in segments])
+        planes = np.dstack([np.asarray(Image.frombytes("L", size, segment, "packbits", "L")) for segment in segments])
         dtype = pixel_dtype(dataset)
         frame = planes.view(dtype.newbyteorder(">")).astype(dtype, copy=False)
         return frame.reshape(dataset.Rows, dataset.Columns, *[3] * (dataset.SamplesPerPixel == 3))
