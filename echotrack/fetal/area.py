@@ -43,7 +43,10 @@ def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | No
     areas = statistics[1:, cv2.CC_STAT_AREA]
     if len(areas) == 0:
         return np.array([[0, 0], [cols - 1, 0], [cols - 1, rows - 1], [0, rows - 1]], dtype=float)
-    kept = np.isin(pieces, 1 + np.flatnonzero(areas >= 0.08 * areas.max()))
+    is_bar = (areas > 0.9 * statistics[1:, cv2.CC_STAT_WIDTH] * statistics[1:, cv2.CC_STAT_HEIGHT]) & (
+        areas < areas.max()
+    )
+    kept = np.isin(pieces, 1 + np.flatnonzero((areas >= 0.08 * areas.max()) & ~is_bar))
     corners = cv2.convexHull(np.argwhere(kept)[:, ::-1].astype(np.int32))[:, 0]
     return np.round((corners + 0.5) * (cols / size[0], rows / size[1]) - 0.5, 1)
 
@@ -51,7 +54,7 @@ def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | No
 def _flat(image: np.ndarray) -> np.ndarray:
     """Banners and coloured backgrounds: large patches of one grey level, which speckle never makes."""
     even = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
-    _, pieces, statistics, _ = cv2.connectedComponentsWithStats((even & (image < 250)).astype(np.uint8))
+    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(even.astype(np.uint8))
     large = 1 + np.flatnonzero(statistics[1:, cv2.CC_STAT_AREA] > 0.01 * image.size)
     return cv2.dilate(np.isin(pieces, large).astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
 

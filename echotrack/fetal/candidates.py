@@ -16,6 +16,7 @@ from echotrack.threads import thread_map
 
 SCALES = 8
 SURVEY_FRAMES = 8
+USUAL_RADIUS = 0.13  # over the scan's size
 SEARCH_INTERVAL_S = 0.2  # between full searches; in the frames between, their finds are followed
 PROPOSALS = 8
 KEPT = 3  # from each full search
@@ -35,7 +36,7 @@ class Finder:
         ]
 
         def best(frame: int) -> tuple[float, float]:
-            found = []
+            found: list[tuple[float, float]] = []
             for reduction in reductions:
                 image = resized(clip.frames[frame], reduction.size)
                 centres = (
@@ -43,7 +44,7 @@ class Finder:
                     if near
                     else self._centres(frame, image, reduction, PROPOSALS // 2 if len(frames) > 1 else PROPOSALS)
                 )
-                hearts = self._with_beat(settle(self.model, edge_maps(image), centres, 2), frame, reduction)
+                hearts = self._in_context(settle(self.model, edge_maps(image), centres, 2), frame, reduction)
                 found += zip(logsumexp(hearts.log_odds, axis=1), hearts.poses[:, 3] / reduction.scale, strict=True)
             return max(found)
 
@@ -65,7 +66,7 @@ class Finder:
             hearts = settle(
                 self.model, edge_maps(image), self._centres(frame, image, clip.reduction, PROPOSALS), 2 * KEPT
             )
-            best = np.argsort(-self._with_beat(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
+            best = np.argsort(-self._in_context(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
             return hearts.poses[np.resize(best, KEPT)]
 
         seeds = list(reporting(thread_map(search, keys.tolist(), self.threads), len(keys), "Searching", self.progress))
@@ -78,7 +79,7 @@ class Finder:
             )
             maps = edge_maps(clip.frames[frame])
             poses = improved(poses, self.model.network.judge(maps[None], np.zeros(len(poses)), poses))
-            return self._with_beat(judged(self.model.network, maps, poses), frame, clip.reduction)
+            return self._in_context(judged(self.model.network, maps, poses), frame, clip.reduction)
 
         hearts = reporting(thread_map(follow, range(len(clip)), self.threads), len(clip), "Following", self.progress)
         return Hearts(*map(np.array, zip(*hearts, strict=True)))
@@ -87,10 +88,12 @@ class Finder:
         beating = reduction.to_working(self.pulse.peak(frame, self.model.radius_px / reduction.scale))
         return np.concatenate([proposals(self.model, image, reduction.mask, count), beating])
 
-    def _with_beat(self, hearts: Hearts, frame: int, reduction: Reduction) -> Hearts:
+    def _in_context(self, hearts: Hearts, frame: int, reduction: Reduction) -> Hearts:
         beat = self.pulse.log_odds(
             frame, reduction.to_recording(hearts.poses[:, :2]), self.model.radius_px / reduction.scale
         )
+        # There are more places for a small heart to seem to be, so one must be more convincing.
+        beat += 2 * min(np.log(self.model.radius_px / reduction.scale / reduction.extent_px / USUAL_RADIUS), 0)
         cols, rows = np.clip(hearts.poses[:, :2].round(), -1, reduction.size).astype(int).T
         inside = np.pad(reduction.mask, 1)[rows + 1, cols + 1] > 0
         return hearts._replace(log_odds=hearts.log_odds + np.where(inside, beat, -30)[:, None])

@@ -28,7 +28,7 @@ def best_path(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def circular_posteriors(likelihoods: np.ndarray, advances: np.ndarray) -> np.ndarray:
-    """The forward-backward algorithm on a circle of bins. advances[t, n] is the chance of moving n bins into frame t."""
+    """Forward-backward on a circle of bins. advances[t, n] is the chance of moving n bins into frame t."""
     frames, bins = likelihoods.shape
     posteriors = np.zeros((frames, bins))
     posteriors[0] = likelihoods[0]

@@ -1,4 +1,4 @@
-"""What the labels say about how the state changes: view transitions (sections 5.1.3, 5.1.4) and the rate prior (5.2)."""
+"""What the labels say of change: view transitions (sections 5.1.3, 5.1.4) and the rate prior (5.2)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,9 @@ class Dynamics:
             rows = track.rows(
                 np.isin(track.view, views) & np.isfinite(track.x_px + track.orientation_deg + track.radius_px)
             )
-            for row in np.flatnonzero((rows.view[1:] != rows.view[:-1]) & (np.diff(rows.frame) <= LONGEST_GAP)):
+            for row in np.flatnonzero(
+                (rows.view[1:] != rows.view[:-1]) & (np.diff(rows.frame) <= LONGEST_GAP)
+            ).tolist():
                 for before, after in ((row, row + 1), (row + 1, row)):
                     changes.setdefault((rows.view[before], rows.view[after]), []).append(
                         _change(rows, before, after, aspect)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from echotrack.atomic import PathLike
 from echotrack.cases import Mapper, Table
 from echotrack.errors import InputError
 from echotrack.fetal.area import sample_frames
@@ -19,14 +20,13 @@ from echotrack.fetal.scoring import ERROR_COLUMNS, RATE_COLUMNS, Score, averaged
 from echotrack.fetal.tracker import finished, track
 from echotrack.fetal.training import FetalCase, train
 from echotrack.io.models import ModelFile, read_model
-from echotrack.atomic import PathLike
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
 
 RUNS = 5
-THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-HIDDEN_WEIGHTS = (0.0, 0.1, 0.2, 0.3, 0.5)
+THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.65, 0.7, 0.8)
+HIDDEN_WEIGHTS = (0.0, 0.3, 0.4, 0.5, 0.6)
 
 Scores = dict[tuple[str, float], list[Score]]  # by method and its setting for visibility
 
@@ -92,7 +92,8 @@ def _test_subject(
 
 def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, threads: int | None) -> Scores:
     """`frame` and `filter` are given the labelled radius, as in the paper. `smooth` is given nothing."""
-    model, scores = Model.from_file(file), {}
+    model = Model.from_file(file)
+    scores: Scores = {}
     if np.isfinite(truth.radius_px).any():
         radius = float(np.nanmedian(truth.radius_px))
         reduction = Reduction.of(cine, sample_frames(cine)).scaled(model.radius_px / radius)

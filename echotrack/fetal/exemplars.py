@@ -9,9 +9,10 @@ from echotrack.fetal.reduction import resized
 PIXELS_PER_RADIUS = 10
 HALF_SIZE = 11  # of a template, in those pixels
 LEARNING_S = 0.25  # either side of the anchor: about one beat in all, so that the template has no phase
+STRAYING_COST = 0.1  # in correlation, for a match a radius or more from where the probe's motion would put it
 TURNS = (-0.2, 0.0, 0.2)
 # The log odds at these shares of the correlation that the anchor's own neighbours reach.
-SHARES, LOG_ODDS = (0.4, 0.7, 0.9), (-8.0, 0.0, 18.0)
+SHARES, LOG_ODDS = (0.4, 0.66, 0.88), (-8.0, 0.0, 18.0)
 
 
 class Matcher:
@@ -27,21 +28,21 @@ class Matcher:
         """Walls and chambers, without the shading that all views share. It has a margin of 2 * HALF_SIZE."""
         if frame not in self._details:
             image = resized(self.clip.frames[frame], self.size).astype(np.float32)
-            self._details[frame] = np.pad(
-                cv2.GaussianBlur(image, (0, 0), 0.6) - cv2.GaussianBlur(image, (0, 0), 3), 2 * HALF_SIZE
-            )
+            detail = cv2.GaussianBlur(image, (0, 0), 0.7) - cv2.GaussianBlur(image, (0, 0), 3)
+            # Limiting the contrast keeps one bright rib or valve from outvoting everything else.
+            self._details[frame] = np.pad(np.tanh(detail / (2 * np.abs(detail).mean() + 1e-3)), 2 * HALF_SIZE)
         return self._details[frame]
 
     def follow(self, frame: int, pose: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pose and the log odds, in each of `frames`, of what lies at `pose` in `frame`."""
         reach = max(round(LEARNING_S * self.clip.fps), 3)
         neighbours = np.arange(max(frame - reach, 0), min(frame + reach + 1, len(self.clip)))
-        views = np.array([self._cut(at, self.clip.probe.carried(pose, frame, at)) for at in neighbours])
+        views = np.array([self._cut(at, self.clip.probe.carried(pose, frame, at)) for at in neighbours.tolist()])
         likeness = self._correlations(views, views[frame - neighbours[0]])
         # Neighbours from across a change of view are left out.
-        alike = likeness >= 0.85 * np.percentile(likeness, 70)
+        alike = likeness >= 0.7 * np.percentile(likeness, 70)
         template = views[alike].mean(axis=0)
-        usual = max(float(np.median(self._correlations(views[alike], template))), 0.1)
+        usual = max(float(np.percentile(self._correlations(views[alike], template), 25)), 0.1)
         expected = self.clip.probe.carried(pose, frame, frames)
         matches = np.array(
             [self._match(at, template, start) for at, start in zip(frames, expected, strict=True)]
@@ -69,6 +70,9 @@ class Matcher:
         scores = cv2.matchTemplate(
             self._detail(frame)[HALF_SIZE:-HALF_SIZE, HALF_SIZE:-HALF_SIZE], turned, cv2.TM_CCORR_NORMED
         )
+        x, y = (expected[:2] + 0.5) * self.shrink - 0.5
+        distances = np.hypot(np.arange(scores.shape[1]) - x, np.arange(scores.shape[0])[:, None] - y)
+        scores = scores - STRAYING_COST * np.minimum(distances / PIXELS_PER_RADIUS, 1)
         centre = (np.array(cv2.minMaxLoc(scores)[3]) + 0.5) / self.shrink - 0.5
         poses = np.array([[*centre, expected[2] + turn, expected[3]] for turn in TURNS])
         correlations = self._correlations(np.array([self._cut(frame, pose) for pose in poses]), template)

@@ -1,7 +1,7 @@
 """Rotation-invariant features (Liu et al. 2014), as in section 6.1 of the paper.
 
-A raw feature f_mjk correlates the basis U_jk with the channel c_m. Turning the image anticlockwise by t multiplies it by
-exp(i (k - m) t). Forests split on values derived from one or two raw features, which turning leaves unchanged.
+A raw feature f_mjk correlates the basis U_jk with the channel c_m. Turning the image anticlockwise by t multiplies
+it by exp(i (k - m) t). Forests split on values, made of one or two raw features, that turning leaves unchanged.
 """
 
 from functools import cache, lru_cache
@@ -27,7 +27,7 @@ class Features:
         self.parameters = parameters
         self.basis = _real_basis(parameters.rings, parameters.max_order)
         self.support = np.nonzero(np.any(self.basis != 0, axis=0))
-        self.weights = np.ascontiguousarray(self.basis[:, *self.support].T)
+        self.weights = np.ascontiguousarray(self.basis[:, self.support[0], self.support[1]].T)
         self.raw_terms, self.orders, sources = _raw_layout(parameters)
         self.is_motion = np.array(sources) == "motion"
         self.splits = _split_layout(self.raw_terms, self.orders, sources, parameters.couple_across)
@@ -44,7 +44,8 @@ class Features:
             fields.append(gradient(image))
         if "motion" in self.parameters.representations:
             still = np.zeros((2, *frame.shape), np.float32)
-            fields.append(tuple(still if velocity is None else cv2.split(velocity)))
+            right, down = still if velocity is None else cv2.split(velocity)
+            fields.append((right, down))
         rows, cols = frame.shape[0] // POOLING, frame.shape[1] // POOLING
         planes = np.zeros((1 + len(fields) * (1 + 2 * harmonics), rows + 2 * REACH, cols + 2 * REACH), np.float32)
         inner = planes[:, REACH:-REACH, REACH:-REACH]
@@ -65,16 +66,19 @@ class Features:
             np.matmul(windows, self.weights, out=products[start * len(planes) :][: len(windows)])
         return _combine(products.reshape(len(corners), len(planes), self.weights.shape[1]), self.raw_terms)
 
-    def everywhere(self, planes: np.ndarray) -> np.ndarray:
-        """Raw features of every cell, row by row, through the FFT."""
+    def on_lattice(self, planes: np.ndarray) -> np.ndarray:
+        """Raw features of every second cell of every second row, row by row, through the FFT."""
         rows, cols = planes.shape[1] - 2 * REACH, planes.shape[2] - 2 * REACH
         # One margin is enough: the transform wraps round, and the margin on either side is zero.
-        shape = (fft.next_fast_len(rows + REACH), fft.next_fast_len(cols + REACH, real=True))
-        spectra = _basis_spectra(self.parameters.rings, self.parameters.max_order, shape)
-        products = np.empty((rows * cols, len(planes), len(spectra)), np.float32)
-        for index, spectrum in enumerate(fft.rfft2(planes[:, REACH:-REACH, REACH:-REACH], shape)):
-            products[:, index] = fft.irfft2(spectra * spectrum, shape)[:, :rows, :cols].reshape(len(spectra), -1).T
-        return _combine(products, self.raw_terms)
+        half, width = fft.next_fast_len((rows + REACH + 1) // 2), fft.next_fast_len(cols + REACH, real=True)
+        spectra = _basis_spectra(self.parameters.rings, self.parameters.max_order, (2 * half, width))
+        products = np.empty((len(planes), len(spectra), (rows + 1) // 2, (cols + 1) // 2), np.float32)
+        for index, spectrum in enumerate(fft.rfft2(planes[:, REACH:-REACH, REACH:-REACH], (2 * half, width)) / 2):
+            # Folding a spectrum in two keeps every second row of its image.
+            folded = spectra[:, :half] * spectrum[:half] + spectra[:, half:] * spectrum[half:]
+            products[index] = fft.irfft2(folded, (half, width))[:, : (rows + 1) // 2, :cols:2]
+        by_cell = products.reshape(len(planes), len(spectra), -1).transpose(2, 0, 1)
+        return _combine(np.ascontiguousarray(by_cell), self.raw_terms)
 
 
 @cache
@@ -103,7 +107,7 @@ def pooled(image: np.ndarray, block: int) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def field_channels(right: np.ndarray, down: np.ndarray, harmonics: int) -> np.ndarray:
-    """c_0, then the real and imaginary parts of c_m = a exp(-i m b), for vectors of length a and anticlockwise angle b."""
+    """c_0, then the real and imaginary parts of c_m = a exp(-i m b), for length a and anticlockwise angle b."""
     channels = np.empty((1 + 2 * harmonics, *right.shape), np.float32)
     for row in range(right.shape[0]):
         x, y, length = right[row], down[row], channels[0, row]
@@ -122,14 +126,16 @@ def field_channels(right: np.ndarray, down: np.ndarray, harmonics: int) -> np.nd
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
 def split_value(raw: np.ndarray, kind: int, first: int, second: int) -> np.float32:
     """One rotation-invariant value from one cell's raw features."""
-    value = raw[first]
-    if kind >= COUPLED_REAL:
-        value *= np.conj(raw[second])
-    length = np.sqrt(value.real * value.real + value.imag * value.imag)
-    if kind == MODULUS:
-        return length
-    part = value.real if kind in (REAL, COUPLED_REAL) else value.imag
-    return part / (length + np.float32(1e-20)) if kind >= COUPLED_REAL else part
+    # Written as arithmetic, because branches on the kind would be mispredicted at every other node.
+    coupled = np.float32(kind >= COUPLED_REAL)
+    one, other = raw[first], raw[second]
+    other_real, other_imaginary = coupled * other.real + (np.float32(1) - coupled), coupled * other.imag
+    real = one.real * other_real + one.imag * other_imaginary
+    imaginary = one.imag * other_real - one.real * other_imaginary
+    length = np.sqrt(real * real + imaginary * imaginary)
+    part = np.float32(kind == MODULUS) * length + np.float32((kind == REAL) | (kind == COUPLED_REAL)) * real
+    part += np.float32((kind == IMAGINARY) | (kind == COUPLED_IMAGINARY)) * imaginary
+    return part / (coupled * (length + np.float32(1e-20)) + (np.float32(1) - coupled))
 
 
 @njit(cache=True, nogil=True)
@@ -178,15 +184,15 @@ def _real_basis(rings: int, max_order: int) -> np.ndarray:
 def _basis_spectra(rings: int, max_order: int, shape: tuple[int, int]) -> np.ndarray:
     basis = _real_basis(rings, max_order)
     wrapped = np.zeros((len(basis), *shape), np.float32)
-    offsets = np.arange(-REACH, REACH + 1)
-    np.add.at(wrapped, (slice(None), offsets[:, None] % shape[0], offsets % shape[1]), basis)
+    functions, rows, cols = np.indices(basis.shape)
+    np.add.at(wrapped, (functions, (rows - REACH) % shape[0], (cols - REACH) % shape[1]), basis)
     return np.conj(fft.rfft2(wrapped))
 
 
 def _raw_layout(parameters: FeatureParameters) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """For each raw feature: its terms for `_combine`, its rotation order and its representation."""
     channels = [("intensity", 0, 0)] if "intensity" in parameters.representations else []
-    fields = [name for name in ("gradient", "motion") if name in parameters.representations]
+    fields: list[str] = [name for name in ("gradient", "motion") if name in parameters.representations]
     for index, name in enumerate(fields):
         first = 1 + index * (1 + 2 * parameters.harmonics)
         channels += [(name, harmonic, first + max(2 * harmonic - 1, 0)) for harmonic in range(parameters.harmonics + 1)]

@@ -11,7 +11,7 @@ from echotrack.fetal.features import split_value
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """A row of `nodes` holds the arguments of `split_value`, then the left child: 0 at a leaf. The right one is next."""
+    """A row of `nodes` holds the arguments of `split_value`, then the left child (0 at a leaf); the right follows."""
 
     roots: np.ndarray
     nodes: np.ndarray
@@ -61,12 +61,17 @@ def _descend(raw: np.ndarray, roots: np.ndarray, nodes: np.ndarray, thresholds: 
     leaves = np.empty((len(raw), len(roots)), np.int32)
     for cell in range(len(raw)):
         features = raw[cell]
-        for tree in range(len(roots)):
-            node = roots[tree]
-            while nodes[node, 3]:
-                value = split_value(features, nodes[node, 0], nodes[node, 1], nodes[node, 2])
-                node = nodes[node, 3] + (value > thresholds[node])
-            leaves[cell, tree] = node
+        at, descending = leaves[cell], True
+        at[:] = roots
+        # All trees take one step together, so the processor overlaps their waits for memory.
+        while descending:
+            descending = False
+            for tree in range(len(roots)):
+                node = np.uint32(at[tree])
+                left = nodes[node, 3]
+                if left:
+                    value = split_value(features, nodes[node, 0], np.uint32(nodes[node, 1]), np.uint32(nodes[node, 2]))
+                    at[tree], descending = left + (value > thresholds[node]), True
     return leaves
 
 

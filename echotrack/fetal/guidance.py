@@ -13,8 +13,8 @@ from echotrack.fetal.search import Hearts, settle
 from echotrack.measure.fetal import stretches
 from echotrack.tracks import HIDDEN, OTHER_VIEW, FetalTrack
 
-HEART_LOG_ODDS = 0.0  # what a candidate must beat
-MODEL_LOG_ODDS = (-8.0, 9.0)  # the model's word is bounded, so that an anchor's can outweigh it
+HEART_LOG_ODDS = 3.8  # what a candidate must beat: the best of a whole search is seldom below 0, even with no heart
+MODEL_LOG_ODDS = (-8.0, 7.0)  # the model's word is bounded, so that an anchor's can outweigh it
 MOST_EXEMPLARS = 12  # for each view, evenly spread over its anchors
 MIRROR_LOG_ODDS = 1.0  # less than this, on average, leaves the mirroring unknown
 NEAR = 0.5  # radii
@@ -43,7 +43,7 @@ class Guide:
 
     def __init__(self, model: Model, clip: Clip, hearts: Hearts) -> None:
         self.model, self.clip, self.matcher = model, clip, Matcher(clip, model.radius_px)
-        self.hearts = hearts._replace(log_odds=np.clip(hearts.log_odds - HEART_LOG_ODDS, *MODEL_LOG_ODDS))
+        self.hearts = hearts._replace(log_odds=_bounded(hearts.log_odds - HEART_LOG_ODDS))
         self.views = [*model.views, OTHER_VIEW]
         oriented = np.broadcast_to(np.array(self.views) != OTHER_VIEW, hearts.log_odds.shape[1:])
         self.unguided = best_route(clip, hearts.poses, self.hearts.log_odds, np.zeros(len(clip)), oriented)
@@ -60,7 +60,9 @@ class Guide:
             | anchors.is_filled("orientation")
             | (anchors.visible > HIDDEN)
         )
-        exemplars = [self._exemplar(anchors, frame) for frame in np.flatnonzero(placing & (anchors.visible != HIDDEN))]
+        exemplars = [
+            self._exemplar(anchors, frame) for frame in np.flatnonzero(placing & (anchors.visible != HIDDEN)).tolist()
+        ]
         views = list(dict.fromkeys([*self.views, *(exemplar.view for exemplar in exemplars)]))
         poses, log_odds, oriented = self._candidates(exemplars, views)
         hidden_log_odds = self._rejections(np.flatnonzero(anchors.visible == HIDDEN))
@@ -151,6 +153,13 @@ class Guide:
         weights = agreeing * np.maximum(self.hearts.log_odds[..., :-1].max(axis=-1), 0)
         vote = np.sum(weights * self.hearts.mirror_log_odds) / (weights.sum() + 1e-6)
         return np.full(len(chosen), float(vote > 0) if abs(vote) >= MIRROR_LOG_ODDS else np.nan)
+
+
+def _bounded(log_odds: np.ndarray) -> np.ndarray:
+    """Bounds the evidence for a heart, and keeps each class's lead over the others."""
+    excess = np.maximum(log_odds.max(axis=-1, keepdims=True) - MODEL_LOG_ODDS[1], 0)
+    # What is cut off still counts a little, so that the better of two sure candidates wins.
+    return np.maximum(log_odds - 0.8 * excess, MODEL_LOG_ODDS[0])
 
 
 def _bent(poses: np.ndarray, classes: np.ndarray, exemplars: list[Exemplar]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Keeps BLAS and OpenCV to one thread, so that `threads` alone decides how many cores work, and results never depend on it."""
+"""Keeps BLAS and OpenCV to one thread, so that `threads` alone decides how many cores work."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

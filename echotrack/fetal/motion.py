@@ -10,7 +10,7 @@ REPEAT_SHARE = 0.3  # a frame that changes less than this share of what recent f
 
 def dense_flow(previous: np.ndarray, current: np.ndarray) -> np.ndarray:
     """Farneback's flow, (rows, cols, 2) in pixels, x then y."""
-    return cv2.calcOpticalFlowFarneback(previous, current, None, 0.5, 1, 10, 1, 7, 1.5, 0)  # type: ignore[call-overload]
+    return cv2.calcOpticalFlowFarneback(previous, current, None, 0.5, 1, 10, 1, 7, 1.5, 0)
 
 
 def bulk_flow(flow: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ from echotrack.fetal.model import Model
 from echotrack.fetal.motion import RepeatDetector, bulk_flow, dense_flow
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 from echotrack.fetal.particles import BPM, Estimate
-from echotrack.fetal.potentials import Observation, angle_mixtures
+from echotrack.fetal.potentials import Observation
 from echotrack.fetal.reduction import Reduction
 from echotrack.recordings import Cine
 from echotrack.threads import thread_map
 from echotrack.tracks import FetalTrack
 
-VISIBLE_PROBABILITY = 0.5
+VISIBLE_PROBABILITY = 0.65
 
 
 class FramePairs:
@@ -56,20 +56,17 @@ def observations(
 def detect(observation: Observation, mask: np.ndarray) -> Estimate:
     """The likeliest heart in one frame on its own. Its confidence is the forest's probability, however low."""
     model = observation.model
-    inside = pooled(mask, POOLING) > 127
-    raw = model.features.everywhere(observation.planes)
-    # Every second cell is enough to find the peak; its neighbours then settle where it is.
-    lattice = np.zeros_like(inside)
-    lattice[::2, ::2] = True
-    cells = np.flatnonzero(inside & lattice) if (inside & lattice).any() else np.arange(1)
-    best = cells[np.argsort(-model.view_forest.mean(raw[cells])[:, 1:].max(axis=1), kind="stable")[:8]]
-    around = (np.arange(-1, 2)[:, None] * inside.shape[1] + np.arange(-1, 2)).ravel()
-    cells = np.unique(np.clip(best[:, None] + around, 0, inside.size - 1))
-    probabilities = model.view_forest.mean(raw[cells])[:, 1:]
-    row, view = np.unravel_index(probabilities.argmax(), probabilities.shape)
-    phase, orientation = angle_mixtures(model.phase_forests[view], raw[cells[row : row + 1]], model.features.orders)
-    x, y = cell_centres(*np.divmod(cells[row : row + 1], inside.shape[1]))[0]
-    return Estimate(int(view), x, y, orientation.mean()[0], phase.mean()[0], confidence=float(probabilities[row, view]))
+    inside = pooled(mask, POOLING)[::2, ::2] > 127
+    inside[0, 0] |= not inside.any()
+    # Every second cell is enough to find the peaks; their neighbours then settle where the highest is.
+    coarse = model.view_forest.mean(model.features.on_lattice(observation.planes)[inside.ravel()])[:, 1:].max(axis=1)
+    peaks = cell_centres(*(2 * np.argwhere(inside)[np.argsort(-coarse, kind="stable")[:8]].T))
+    places = (peaks[:, None] + POOLING * (np.indices((3, 3)).reshape(2, -1).T - 1)).reshape(-1, 2)
+    probabilities = observation.view_probabilities(places)
+    best, view = divmod(int(probabilities.argmax()), len(model.views))
+    phase, orientation, _ = observation.angles(places[best : best + 1], view)
+    x, y = places[best]
+    return Estimate(view, x, y, orientation.mean()[0], phase.mean()[0], confidence=float(probabilities[best, view]))
 
 
 def thresholded(estimate: Estimate, threshold: float = VISIBLE_PROBABILITY) -> Estimate:
@@ -93,7 +90,8 @@ def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Es
         view = model.views.index(anchors.view[row]) if anchors.view[row] in model.views else -1
         visible = anchors.visible[row] if "visible" in words else 1 if "centre" in words or view >= 0 else np.nan
         angles = np.radians(anchors.orientation_deg[row]), anchors.phase_rad[row]
-        yield Estimate(view, *centres[row], *angles, confidence=visible) if words else None
+        x, y = centres[row]
+        yield Estimate(view, x, y, *angles, confidence=visible) if words else None
 
 
 def estimate_columns(

@@ -39,7 +39,7 @@ class ForestParameters:
 class TrainingParameters:
     features: FeatureParameters = FeatureParameters()
     forests: ForestParameters = ForestParameters()
-    frames: int = 12000  # at most this many labelled frames are drawn, the same number from each case
+    frames: int = 12500  # at most this many labelled frames are drawn, the same number from each case
     pose_network: bool = True  # which `smooth` and the search for the heart's size need
 
 
@@ -57,15 +57,17 @@ class FilterParameters:
     particles: int = 1000
     hidden_fraction: float = 0.3  # q_h
     reappearance: float = 0.4  # p_{h -> v}
-    hidden_weight: float = 0.2
-    same_view: float = 0.9
-    position_noise: float = 1 / 30  # radii
+    hidden_weight: float = 0.5
+    same_view: float = 0.85
+    position_noise: float = 0.045  # radii
     orientation_noise: float = 0.05  # rad
-    phase_noise: float = 0.08  # rad
+    phase_noise: float = 0.12  # rad
     rate_noise: float = 0.2  # rad/s
     rate_limits_bpm: tuple[float, float] = (100, 200)
-    scouts: float = 0.1  # the share of hidden particles that start afresh on each frame
-    renewal: float = 0.01  # the share of particles that draw a variable afresh on each frame
+    sharpness: float = 2.5  # the power of the view forest's probability in a weight
+    orientation_sharpness: float = 0.5  # lower, since anything that stays still keeps a steady orientation
+    scouts: float = 0.03  # the share of particles that move to a promising place on each frame
+    renewal: float = 0.004  # the share of particles that draw a variable afresh on each frame
 
 
 NOMINAL_FPS = 30.0

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from echotrack.fetal.dynamics import Dynamics
-from echotrack.fetal.parameters import NOMINAL_FPS, FilterParameters
+from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 from echotrack.fetal.potentials import Observation
 
 BPM = 2 * np.pi / 60  # in rad/s
+SCOUTING_ROUNDS = 12
 POSITION_BANDWIDTH = 1 / 6  # radii
 ANGLE_BANDWIDTH = np.radians(41)
 
@@ -52,13 +53,16 @@ class ParticleFilter:
         rng: np.random.Generator,
     ) -> None:
         self.dynamics, self.parameters, self.radius, self.rng = dynamics, parameters, radius, rng
-        self.places = np.argwhere(mask)[:, ::-1].astype(float)
+        self.lattice = rng.permutation(
+            np.argwhere(mask[1 :: 2 * POOLING, 1 :: 2 * POOLING])[:, ::-1] * 2.0 * POOLING + 1
+        )
+        self._steps = 0
         self.rate_limits = np.multiply(parameters.rate_limits_bpm, BPM)
         count = parameters.particles
         self.particles = Particles(
             rng.random(count) < parameters.hidden_fraction,
             rng.integers(len(dynamics.change_means), size=count),
-            rng.choice(self.places, count),
+            rng.choice(np.argwhere(mask)[:, ::-1].astype(float), count),
             rng.uniform(0, 2 * np.pi, count),
             rng.uniform(0, 2 * np.pi, count),
             self._prior_rates(count),
@@ -69,6 +73,7 @@ class ParticleFilter:
         self, observation: Observation, flow: np.ndarray | None, interval_s: float, anchor: Estimate | None = None
     ) -> Estimate:
         self.predict(flow, interval_s)
+        self._scout(observation)
         self._weigh_views(observation)
         self._weigh_angles(observation)
         if anchor is not None:
@@ -81,7 +86,7 @@ class ParticleFilter:
         count, elapsed = len(now.view), interval_s * NOMINAL_FPS
         reappearance = 1 - (1 - parameters.reappearance) ** elapsed
         disappearance = reappearance * parameters.hidden_fraction / (1 - parameters.hidden_fraction)  # Eq. 4
-        self._send_scouts()
+        self._renew()
         now.hidden = now.hidden ^ (rng.random(count) < np.where(now.hidden, reappearance, disappearance))
 
         views, before = len(self.dynamics.change_means), now.view.copy()
@@ -107,40 +112,58 @@ class ParticleFilter:
         now.phase += now.rate * interval_s + parameters.phase_noise * np.sqrt(elapsed) * rng.standard_normal(count)
         now.rate = np.clip(now.rate + parameters.rate_noise * np.sqrt(elapsed) * noise[:, 3], *self.rate_limits)
 
-    def _send_scouts(self) -> None:
-        """Some hidden particles start afresh, so that a wrong first lock, or a lost heart, is not final."""
+    def _renew(self) -> None:
+        """Each variable gets a few fresh guesses, since resampling on the others thins its values out."""
         now, rng = self.particles, self.rng
-        scouts = np.flatnonzero(now.hidden & (rng.random(len(now.view)) < self.parameters.scouts))
-        now.xy[scouts] = rng.choice(self.places, len(scouts))
-        now.view[scouts] = rng.integers(len(self.dynamics.change_means), size=len(scouts))
-        now.orientation[scouts], now.phase[scouts] = rng.uniform(0, 2 * np.pi, (2, len(scouts)))
-        # Each variable also gets fresh guesses of its own, since resampling on the others thins them out.
         draws = rng.random((4, len(now.view))) < self.parameters.renewal
         now.orientation[draws[0]] = rng.uniform(0, 2 * np.pi, draws[0].sum())
-        now.phase[draws[1]] = rng.uniform(0, 2 * np.pi, draws[1].sum())
+        now.phase[draws[1]] += rng.normal(0, 0.7, draws[1].sum())
         now.rate[draws[2]] = self._prior_rates(draws[2].sum())
         now.side[draws[3]] *= -1
 
+    def _scout(self, observation: Observation) -> None:
+        """Moves a few particles to the best of some places, in turn all of them, so that no wrong lock is final."""
+        now, rng, first = self.particles, self.rng, self._steps == 0
+        places = self.lattice if first else self.lattice[self._steps % SCOUTING_ROUNDS :: SCOUTING_ROUNDS]
+        self._steps += 1
+        count = round(len(now.view) * (0.5 if first else self.parameters.scouts))
+        if len(places) == 0 or count == 0:
+            return
+        probabilities = observation.view_probabilities(places).ravel()
+        best = np.argsort(-probabilities, kind="stable")[: 12 if first else 2]
+        scouts = rng.choice(len(now.view), count, replace=False)
+        place, now.view[scouts] = np.divmod(rng.choice(best, count), len(self.dynamics.change_means))
+        now.xy[scouts] = places[place] + rng.normal(0, POOLING / 2, (count, 2))
+        now.orientation[scouts], now.hidden[scouts] = np.nan, False  # the forest will say which way they face
+
     def _prior_rates(self, count: int) -> np.ndarray:
-        return np.clip(self.rng.gamma(*self.dynamics.rate_prior, size=count), *self.rate_limits)
+        shape, scale = self.dynamics.rate_prior
+        return np.clip(self.rng.gamma(shape, scale, count), *self.rate_limits)
 
     def _weigh_views(self, observation: Observation) -> None:
         now = self.particles
-        weights = np.full(len(now.view), self.parameters.hidden_weight)
+        weights = np.full(len(now.view), float(self.parameters.hidden_weight))
         seen = ~now.hidden
-        weights[seen] = observation.view_probabilities(now.xy[seen], now.view[seen])
-        self.particles = now.taken(self._resampled(weights + 1e-9))
+        weights[seen] = observation.view_probabilities(now.xy[seen])[np.arange(seen.sum()), now.view[seen]]
+        self.particles = now.taken(self._resampled(weights**self.parameters.sharpness + 1e-12))
 
     def _weigh_angles(self, observation: Observation) -> None:
-        """Phase, then orientation. Resampling within each view leaves the shares of the first stage as they are."""
+        """Phase, then orientation, among the visible particles: hidden ones keep the share of the first stage."""
         now = self.particles
-        order = np.arange(len(now.view))
-        for view in np.unique(now.view[~now.hidden]):
-            members = np.flatnonzero(~now.hidden & (now.view == view))
+        visible = np.flatnonzero(~now.hidden)
+        if len(visible) == 0:
+            return
+        phase_fit, orientation_fit = np.empty((2, len(now.view)))
+        for view in np.unique(now.view[visible]):
+            members = visible[now.view[visible] == view]
             phases, orientations, cells = observation.angles(now.xy[members], view)
-            kept = self._resampled(phases.density(cells, now.phase[members]))
-            kept = kept[self._resampled(orientations.density(cells[kept], now.orientation[members[kept]]))]
-            order[members] = members[kept]
+            unoriented = np.isnan(now.orientation[members])
+            now.orientation[members[unoriented]] = orientations.mean()[cells[unoriented]]
+            phase_fit[members] = phases.density(cells, now.phase[members])
+            orientation_fit[members] = orientations.density(cells, now.orientation[members])
+        order = np.arange(len(now.view))
+        for fit, power in ((phase_fit, 1), (orientation_fit, self.parameters.orientation_sharpness)):
+            order[visible] = order[visible][self._resampled(fit[order[visible]] ** power)]
         self.particles = now.taken(order)
 
     def _resampled(self, weights: np.ndarray) -> np.ndarray:
@@ -178,7 +201,7 @@ class ParticleFilter:
         chord = 2 * np.sin(ANGLE_BANDWIDTH / 2)
         orientation, _ = mean_shift(np.exp(1j * now.orientation[members]), chord)
         phase, in_step = mean_shift(np.exp(1j * now.phase[members]), chord)
-        angles = np.angle([orientation, phase])
+        angles = float(np.angle(orientation)), float(np.angle(phase))
         return Estimate(
             view, centre.real, centre.imag, *angles, now.rate[members[in_step]].mean(), len(members) / len(now.view)
         )

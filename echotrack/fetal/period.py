@@ -39,8 +39,11 @@ def period_scores(
     around = np.clip(periods / 2 + 0.5 - np.abs(lags - periods), 0, 1) / periods
     kernel = around * np.cos(2 * np.pi * lags / periods) + np.maximum(1 - np.abs(lags - periods), 0) / 2
     level = (trust * means) @ around / (trust @ around + 1e-9)
-    # A frozen picture has no distances to speak of: one grey level for each pixel is the floor.
-    return periods, (level * (trust @ kernel) - (trust * means) @ kernel) / (level + patches.shape[1])
+    # A frozen picture has no distances to speak of: a fraction of a grey level is the floor.
+    scores = (level * (trust @ kernel) - (trust * means) @ kernel) / (level + 0.2 * patches.shape[1])
+    # One recurrence can be chance, and a long period has fewer to show.
+    recurrences = counts[:, periods.round().astype(int)] * 2.5 * spread / periods
+    return periods, scores * recurrences / (recurrences + 0.7)
 
 
 def local_periods(

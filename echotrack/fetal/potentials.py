@@ -46,20 +46,20 @@ class Observation:
     def raw_at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The raw features of the distinct cells under these points, and each point's row among them."""
         rows, cols = cells_of(xy, self.shape)
-        cells, inverse = np.unique(rows * self._slots.shape[1] + cols, return_inverse=True)
+        cells, inverse = np.unique_inverse(rows * self.planes.shape[2] + cols)
         slots = self._slots.ravel()
         new = cells[slots[cells] < 0]
         if len(new):
             slots[new] = len(self._raw) + np.arange(len(new))
             self._raw = np.concatenate(
-                [self._raw, self.model.features.at(self.planes, *np.divmod(new, self._slots.shape[1]))]
+                [self._raw, self.model.features.at(self.planes, *np.divmod(new, self.planes.shape[2]))]
             )
         return self._raw[slots[cells]], inverse
 
-    def view_probabilities(self, xy: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """Eq. 16."""
+    def view_probabilities(self, xy: np.ndarray) -> np.ndarray:
+        """Eq. 16, as (points, views)."""
         raw, inverse = self.raw_at(xy)
-        return self.model.view_forest.mean(raw)[inverse, 1 + views]
+        return self.model.view_forest.mean(raw)[inverse, 1:]
 
     def angles(self, xy: np.ndarray, view: int) -> tuple[Mixtures, Mixtures, np.ndarray]:
         """The mixtures of phase and orientation, and each point's cell in them."""

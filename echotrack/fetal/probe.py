@@ -51,7 +51,7 @@ class ProbeMotion:
 def _step(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[complex, complex]:
     if len(points) < 4:
         return 1, 0
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(
         cv2.pyrDown(previous),
         cv2.pyrDown(current),
         points,

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from echotrack.fetal.clip import Clip
 from echotrack.fetal.reduction import resized
@@ -11,6 +11,7 @@ MAP_EXTENT = 64  # pixels
 WINDOW_S, SHORTEST_WINDOW = 2.5, 48
 FEWEST_FRAMES = 16
 LOG_ODDS_RANGE = (-2.0, 4.0)  # bounded, so that a beat alone, such as the cord's, cannot make a heart
+MOVING_SHARES = (0.2, 0.35)  # of a heart's disc: from where a beat counts for nothing to where it counts in full
 
 
 class Pulse:
@@ -64,20 +65,23 @@ class Pulse:
 
     def _log_odds_map(self, window: int, radius: float) -> np.ndarray:
         """A heart's power stands above that at half and one and a half times its rate, and above its surroundings':
-        breathing and a rocking probe move the surroundings too."""
+        breathing and a rocking probe move the surroundings too. And much of a heart moves, but of a cord only the
+        arteries' walls."""
         if (window, radius) not in self._maps:
             power, sigma = self.windows[window][0], radius * self.small.reduction.scale / 2
-            inner, outer = (
-                np.array([cv2.GaussianBlur(plane, (0, 0), reach * sigma) for plane in power]) for reach in (0.55, 1.6)
-            )
+            inner, outer = _blurred(power, 0.55 * sigma), _blurred(power, 1.6 * sigma)
             fewest, most = self.small.period_limits
             bins = np.arange(
                 max(int(2 * self.length / most), 3), min(int(2 * self.length / fewest), len(power) - 1) + 1
             )
             valleys = (inner[bins // 2] + inner[np.minimum(3 * bins // 2, len(power) - 1)]) / 2
             noise_floor = 0.02 * self.length
-            ratio = (inner[bins] / (valleys + outer[bins] + noise_floor)).max(axis=0, initial=1e-3)
-            self._maps[window, radius] = np.clip(5 * np.log(ratio), *LOG_ODDS_RANGE)
+            ratio = inner[bins] / (valleys + outer[bins] + noise_floor)
+            moving_share = inner[bins] ** 2 / (_blurred(power[bins] ** 2, 0.55 * sigma) + 1e-9)
+            ceiling = np.interp(moving_share, MOVING_SHARES, (0, LOG_ODDS_RANGE[1]))
+            self._maps[window, radius] = np.minimum(5 * np.log(ratio + 1e-3), ceiling).max(
+                axis=0, initial=LOG_ODDS_RANGE[0]
+            )
         return self._maps[window, radius]
 
     def _nearest(self, frame: int) -> tuple[int, int]:
@@ -114,3 +118,11 @@ class Pulse:
         row, col = np.unravel_index(evidence.argmax(), evidence.shape)
         centre = self.small.probe.carried(np.array([[2 * col + 0.5, 2 * row + 0.5, 0, 0]]), middle, frame)[:, :2]
         return self.small.reduction.to_recording(centre)[: int(evidence.max() > 0)]
+
+
+def _blurred(planes: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur of each plane, as two matrix products."""
+    down, across = (
+        ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0) for side in planes.shape[1:]
+    )
+    return down @ planes @ across.T

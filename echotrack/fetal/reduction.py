@@ -68,5 +68,5 @@ class Reduction:
         return (xy + 0.5) * (last - first) / self.size - 0.5 + first
 
 
-def resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if size[0] < image.shape[1] else cv2.INTER_LINEAR)

@@ -57,7 +57,7 @@ def score(truth: FetalTrack, result: FetalTrack, pixel_aspect: float = 1.0) -> S
 
 
 def _timing_error_ms(truth: FetalTrack, result: FetalTrack, phase: float) -> float:
-    """From each true moment to the nearest one given. One not given within half a beat is a miss, not a timing error."""
+    """From each true moment to the nearest one given. Beyond half a beat is a miss, not a timing error."""
     true_frames, frames = (np.concatenate([[], *landmarks_of_beat(track, phase)]) for track in (truth, result))
     timed = np.isfinite(truth.time_s)
     if len(true_frames) < 2 or len(frames) == 0 or timed.sum() < 2:

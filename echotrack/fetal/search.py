@@ -35,6 +35,7 @@ def proposals(model: Model, frame: np.ndarray, mask: np.ndarray, count: int) -> 
     """The (x, y) of the still forest's highest peaks."""
     assert model.still_forest is not None
     inside = pooled(mask, POOLING)[::2, ::2] > 127
+    inside[0, 0] |= not inside.any()
     rows, cols = np.nonzero(inside)
     features = model.still_features
     heart = np.zeros(inside.shape, np.float32)

@@ -9,9 +9,10 @@ from echotrack.fetal.candidates import Finder
 from echotrack.fetal.clip import Clip
 from echotrack.fetal.guidance import Choices, Guide
 from echotrack.fetal.model import Model
-from echotrack.fetal.phase import PhaseFinder, Rhythm
+from echotrack.fetal.phase_evidence import PhaseEvidence
 from echotrack.fetal.pulse import Pulse
 from echotrack.fetal.reduction import Reduction
+from echotrack.fetal.rhythm import Rhythm, find_rhythm
 from echotrack.fetal.route import steadied
 from echotrack.fetal.search import Hearts
 from echotrack.measure.fetal import stretches
@@ -29,7 +30,7 @@ class Evidence:
     """What the pixels say at one radius, whatever the anchors."""
 
     guide: Guide
-    phases: PhaseFinder
+    phases: PhaseEvidence
 
 
 class Smoother:
@@ -55,7 +56,7 @@ class Smoother:
             hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
             self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
             self._evidence[radius] = Evidence(
-                Guide(self.model, clip, hearts), PhaseFinder(self.model, clip, self.threads)
+                Guide(self.model, clip, hearts), PhaseEvidence(self.model, clip, self.threads)
             )
         return self._evidence[radius]
 
@@ -80,7 +81,7 @@ class Smoother:
         progress("Timing the beats", 0.0)
         calm = steadied(clip, choices.poses, choices.classes, RHYTHM_SMOOTHING_S)
         calm[:, 3] = self.model.radius_px
-        rhythm = evidence.phases.rhythm(calm, choices.views, choices.oriented, anchors.phase_rad)
+        rhythm = find_rhythm(evidence.phases, calm, choices.views, choices.oriented, anchors.phase_rad)
         x, y = clip.reduction.to_recording(choices.poses[:, :2]).T
         frame_times = np.arange(len(clip), dtype=float)
         columns = {

@@ -14,7 +14,7 @@ from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model import Model, without_motion
 from echotrack.fetal.network import Network
 from echotrack.fetal.parameters import TrainingParameters
-from echotrack.fetal.pose_training import PoseTrainer, adapted, new_network
+from echotrack.fetal.pose_training import FINE_TUNING_RATE, LEARNING_RATE, PoseTrainer, adapted, new_network
 from echotrack.fetal.samples import Samples, Windows, draw_samples
 from echotrack.io.models import ModelFile, read_model
 from echotrack.progress import Progress, reporting, silent
@@ -38,7 +38,7 @@ def train(
 ) -> ModelFile:
     """A model of the views that the cases' tracks name.
 
-    With `from_bundled`, the search for a heart starts from what the bundled model knows, so that a few cases are enough.
+    With `from_bundled`, the search for a heart starts from what the bundled model knows, so a few cases are enough.
     """
     rng = np.random.default_rng(seed)
     with single_threaded_libraries():
@@ -149,5 +149,7 @@ def _network(
         [crop for case in samples for crop in case.crops], classes, parameters.features.radius_px, rng
     )
     if start and start.network:
-        return trainer.fit(adapted(start.network, (*start.views, OTHER_VIEW), classes, rng), 2e-4, threads, progress)
-    return trainer.fit(new_network(len(classes), rng), 1.5e-3, threads, progress)
+        return trainer.fit(
+            adapted(start.network, (*start.views, OTHER_VIEW), classes, rng), FINE_TUNING_RATE, threads, progress
+        )
+    return trainer.fit(new_network(len(classes), rng), LEARNING_RATE, threads, progress)

@@ -1,5 +1,6 @@
 """Measurements from a fetal track."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 DOUBTFUL_CONFIDENCE = 0.5
-IRREGULAR_SHARE = 0.18  # by which an early or late beat differs from the median of those around it
+IRREGULAR_SHARE = 0.15  # by which an early or late beat differs from the median of those around it
 M_MODE_SAMPLES = 160
 M_MODE_REACH = 1.4  # radii either side
 
@@ -77,11 +78,13 @@ def summarise(track: FetalTrack, *, mm_per_pixel: tuple[float, float] | None = N
 
 def landmarks_of_beat(track: FetalTrack, phase: float) -> list[np.ndarray]:
     """For each unbroken sight of the heart, the fractional frames at which it passes `phase`."""
+    known = np.flatnonzero(np.isfinite(track.phase_rad) & (track.visible != HIDDEN))
+    # A gap between a person's marks is bridged. One that the tracker left, or that hides the heart, is not.
+    marked = (track.is_anchored("phase") | np.isnan(track.confidence))[known]
+    joined = (np.diff(track.frame[known]) == 1) | (marked[1:] & marked[:-1])
+    joined &= np.diff(np.cumsum(track.visible == HIDDEN)[known]) == 0
     passings = []
-    for first, last in stretches(track.visible != HIDDEN, True):
-        rows = first + np.flatnonzero(np.isfinite(track.phase_rad[first : last + 1]))
-        if len(rows) == 0:
-            continue
+    for rows in np.split(known, np.flatnonzero(~joined) + 1) if len(known) else []:
         frames, steps = track.frame[rows], np.diff(track.phase_rad[rows])
         # Between neighbouring frames the phase takes the short way. Between a person's sparse marks it only advances.
         steps = np.where(
@@ -99,7 +102,7 @@ def _beats(track: FetalTrack, diastoles: list[np.ndarray], systoles: list[np.nda
     timed = np.isfinite(track.time_s)
     beats = []
     for starts, ends in zip(diastoles, systoles, strict=True):
-        for start, following in zip(starts[:-1], starts[1:], strict=True):
+        for start, following in pairwise(starts):
             inside = ends[(ends > start) & (ends < following)]
             times_s = (
                 np.interp([start, following], track.frame[timed], track.time_s[timed]) if timed.sum() > 1 else [np.nan]

@@ -1,6 +1,7 @@
 """One fetus in cross-section, plane by plane, in the heart coordinates of `beat`. Lung has an echo of about 1."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Fetus:
                 end = min(start + rng.uniform(0.15, 1.3), 2.8)
                 corners = np.linspace(start, end, 2 + int((end - start) / 0.15)) * side
                 points = np.column_stack([np.cos(corners), squash * np.sin(corners)]) * size * 0.97
-                for first, second in zip(points[:-1], points[1:], strict=True):
+                for first, second in pairwise(points):
                     rib = strip(first, second, 0.065, bone)
                     parts.append(rib._replace(half_length=rib.half_length * 1.5, loss_db=rng.uniform(15, 45)))
                 start = end + rng.uniform(0.15, 0.6)
@@ -61,7 +62,7 @@ class Fetus:
         if plane == "abdomen":
             stomach = rng.uniform((-0.3, 0.6, 0.35, 0.25, -1), (0.4, 1.1, 0.8, 0.5, 1))
             parts += [
-                *_vessel(Part(*stomach, 0.04, -3), 1.2),
+                *_vessel(Part._make([*stomach, 0.04, -3, 0]), 1.2),
                 *_vessel(Part(rng.uniform(0.3, 0.9), -0.2, rng.uniform(0.2, 0.6), 0.1, rng.normal(0, 0.5), 0.06), 1.4),
             ]
         return moved(parts, 0.2 + offset.real, offset.imag, forwards)
@@ -146,7 +147,7 @@ def _four_chambers(tissue: _Tissue, now: Instant) -> list[Part]:
 
 
 def _left_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
-    slant = tissue.rng.uniform(0.35, 0.8)
+    slant = tissue.rng.uniform(0.25, 0.85)
     aorta = [
         *_vessel(tissue.chamber(-0.35, 0, 0.62, 0.17 + 0.02 * now.ventricles), tissue.bright),
         tissue.chamber(0.3, 0.02, 0.36, 0.15),
@@ -155,7 +156,7 @@ def _left_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
     ]
     return [
         *_ventricles(tissue),
-        Part(-0.25, -0.5, 0.45, 0.36, 0, tissue.muscle * 1.2),
+        Part(-0.25, -0.5, tissue.rng.uniform(0.35, 0.65), 0.36, 0, tissue.muscle * 1.2),
         tissue.chamber(-0.38, 0.4, 0.34, tissue.rng.uniform(0.18, 0.3), 0.4),
         *moved(aorta, 0, 0, slant),
         tissue.leaflet((-0.05, 0.22), 0.36, 1.2, 0.1, now.inflow),
@@ -164,7 +165,7 @@ def _left_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
 
 def _three_vessels(tissue: _Tissue, now: Instant) -> list[Part]:
     pulse = 1 + 0.22 * now.ventricles
-    stretch, arch = tissue.rng.uniform(0.45, 0.85), tissue.rng.uniform(1, 2.4)
+    stretch, arch = tissue.rng.uniform(0.45, 0.85), tissue.rng.uniform(1, 3)
     return [
         Part(0.25, -0.3, 0.85, 0.8, 0, 0.5 + 0.4 * tissue.muscle),  # the thymus
         *_vessel(tissue.chamber(-0.55, 0.03, 0.5, 0.13 * pulse), tissue.bright * 0.7),  # the duct

@@ -23,7 +23,9 @@ def strip(start: tuple[float, float], end: tuple[float, float], half_width: floa
     """A long ellipse between two points."""
     step = np.subtract(end, start)
     middle = np.add(start, step / 2)
-    return Part(*middle, np.hypot(*step) / 2 + half_width / 2, half_width, np.arctan2(step[1], step[0]), echo)
+    return Part(
+        middle[0], middle[1], np.hypot(*step) / 2 + half_width / 2, half_width, np.arctan2(step[1], step[0]), echo
+    )
 
 
 def moved(parts: list[Part], along: float, across: float, turn: float) -> list[Part]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from echotrack import speckle
 from echotrack.fetal.phantoms.anatomy import SWEEP, Fetus, cord
@@ -82,7 +82,8 @@ def wander(rng: np.random.Generator, times_s: np.ndarray, slowest_hz: float, fas
 
 def blotches(rng: np.random.Generator, shape: tuple[int, int], grain: float) -> np.ndarray:
     """Smooth noise of unit spread that tiles."""
-    noise = ndimage.gaussian_filter(rng.standard_normal(shape, dtype=np.float32), grain, mode="wrap")
+    spectrum = ndimage.fourier_gaussian(fft.rfft2(rng.standard_normal(shape, dtype=np.float32)), grain, shape[1])
+    noise = fft.irfft2(spectrum, shape).astype(np.float32)
     return noise / noise.std()
 
 
@@ -174,20 +175,22 @@ class Scan:
             ]
         )
         down = np.exp(1j * self.fetus.beam_angle)
-        womb = rng.uniform((1.9, 2.3), (3.1, 4.5))
+        length, width = rng.uniform((1.9, 2.3), (3.1, 4.5))
+        wall = rng.uniform(0.6, 1.2)
         self.mother = [
-            Part(-0.3, 0, *(womb + rng.uniform(0.6, 1.2)), self.fetus.beam_angle, 2.2, hollow=0.95),
-            Part(-0.3, 0, *(womb + 0.3), self.fetus.beam_angle, 1.6, hollow=0.9),
-            Part(-0.3, 0, *womb, self.fetus.beam_angle, 0.03, -1.5),
+            Part(-0.3, 0, length + wall, width + wall, self.fetus.beam_angle, 2.2, hollow=0.95),
+            Part(-0.3, 0, length + 0.3, width + 0.3, self.fetus.beam_angle, 1.6, hollow=0.9),
+            Part(-0.3, 0, length, width, self.fetus.beam_angle, 0.03, -1.5),
         ]
         for depth in rng.uniform(0.4, 2.5, 5):  # the layers of the mother's abdominal wall
-            layer = -(womb[0] + depth) * down - 0.3
+            layer = -(length + depth) * down - 0.3
             self.mother.append(
                 Part(layer.real, layer.imag, rng.uniform(0.04, 0.2), 5, np.angle(down), rng.lognormal(0.2, 0.9))
             )
         for _ in range(rng.integers(1, 4)):
             place = rng.uniform(2.8, 3.8) * down * np.exp(1j * rng.uniform(0, 2 * np.pi))
-            limb = Part(place.real, place.imag, *rng.uniform((0.5, 0.4, 0), (1.4, 0.7, 3)), rng.uniform(0.7, 1.6))
+            half_length, half_width, angle = rng.uniform((0.5, 0.4, 0), (1.4, 0.7, 3))
+            limb = Part(place.real, place.imag, half_length, half_width, angle, rng.uniform(0.7, 1.6))
             self.mother += [limb, limb._replace(half_length=0.25, half_width=0.1, echo=5, loss_db=25)]
         place = 3.1 * np.exp(1j * rng.uniform(0, 2 * np.pi))
         self.mother += cord(place.real, place.imag, rng.uniform(0.35, 0.55))

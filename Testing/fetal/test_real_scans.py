@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from benchmarks import fetal_scans as scans
+
+import echotrack
+from echotrack import fetal
+
+
+@pytest.fixture(scope="module")
+def variants(real_data):
+    return scans.doppler_variants(real_data)
+
+
+@pytest.mark.parametrize(
+    ("form", "bpm", "tolerance"),
+    [("as it is", 150.4, 3), ("mirrored", 150.4, 3), ("shaken", 150.4, 3), ("at 12 fps", 60.2, 1.8)],
+)
+def test_the_doppler_clip_is_tracked_with_no_options(variants, form, bpm, tolerance):
+    figures = scans.doppler_figures(variants[form], fetal.track(variants[form].cine))
+    assert min(figures["within 0.5 r"], figures["within 25 degrees"]) >= 0.95
+    assert figures["bpm"] == pytest.approx(bpm, abs=tolerance)
+    assert np.pi < figures["phase at inflow"] < 2 * np.pi
+    assert figures["resultant"] >= 0.85
+
+
+def test_the_filter_follows_the_grey_pane(variants):
+    pane = variants["grey pane"]
+    figures = scans.doppler_figures(pane, fetal.track(pane.cine, method="filter", radius=scans.RADIUS))
+    assert figures["within 0.5 r"] >= 0.9
+    assert figures["bpm"] == pytest.approx(scans.DOPPLER_BPM, abs=3)
+
+
+def test_unseen_four_chamber_stills_are_found(real_data):
+    checks = [scans.still_checks(still, fetal.track(still.cine)) for still in scans.four_chamber_stills(real_data)]
+    assert np.all(np.mean(checks, axis=0) >= (0.95, 0.85, 0.8))
+
+
+def test_stills_without_a_heart_show_none(real_data):
+    assert (
+        np.mean([fetal.track(echotrack.read_cine(path)).visible for path in scans.no_heart_stills(real_data)]) <= 0.05
+    )
+
+
+@pytest.mark.parametrize("motion", ["breathing", "with_cord"])
+def test_periodic_motion_alone_is_not_a_heart(real_data, motion):
+    clip = scans.clip_from_still(scans.no_heart_stills(real_data)[0], 0, **{motion: True})
+    assert not fetal.track(clip).visible.any()
+
+
+def test_only_the_four_chamber_view_is_called_4c(real_data):
+    stills = (real_data / "fetal" / "view_stills").glob("*.png")
+    assert [path.stem for path in stills if fetal.track(echotrack.read_cine(path)).view[0] == "4C"] == ["4CH"]

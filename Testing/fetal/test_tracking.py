@@ -1,0 +1,178 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from echotrack import fetal
+from echotrack.errors import Cancelled, InputError
+from echotrack.fetal.scoring import score
+from echotrack.measure.fetal import summarise
+from echotrack.recordings import Cine
+from echotrack.tracks import FetalTrack
+
+
+def drawn(seed, **options):
+    cine, truth = fetal.phantom(seed, size=(320, 240), **options)
+    return replace(cine, frames=np.asarray(cine.frames)), truth
+
+
+def assert_same(first, second):
+    for name in FetalTrack.columns():
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name), err_msg=name)
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    cine, truth = drawn(fetal.TEST_SEEDS[0], planes=["abdomen", "4C", "LVOT", "3V"], frame_count=200)
+    return cine, truth, fetal.Tracker(cine, threads=2)
+
+
+@pytest.fixture(scope="module")
+def steady():
+    return drawn(fetal.TEST_SEEDS[1], planes=["4C"], frame_count=90)
+
+
+def test_a_sweep_is_followed_with_nothing_given(sweep):
+    _, truth, tracker = sweep
+    track = tracker.track()
+    error, orientation, phase, diastole_ms, systole_ms = score(truth, track).errors
+    assert error < 0.05
+    assert max(orientation, phase) < 0.05
+    assert max(diastole_ms, systole_ms) < 20
+    assert np.mean(track.visible[truth.visible == 0]) < 0.1
+    assert [run["view"] for run in summarise(track)["view_stretches"]][-3:] == ["4C", "LVOT", "3V"]
+    assert np.nanmedian(track.radius_px) == pytest.approx(np.nanmedian(truth.radius_px), rel=0.15)
+    assert np.nanmean(track.mirrored) == np.nanmean(truth.mirrored)
+    assert np.isnan(track.x_px + track.phase_rad)[track.visible == 0].all()
+
+
+def test_anchors_are_kept_exactly_move_their_neighbours_and_give_what_a_cold_run_gives(sweep):
+    cine, truth, tracker = sweep
+    plain, frame = tracker.track(), int(np.median(np.flatnonzero(truth.view == "4C")))
+    given = {
+        "x_px": plain.x_px[frame] + 9.125,
+        "y_px": plain.y_px[frame],
+        "orientation_deg": plain.orientation_deg[frame] + 20,
+        "phase_rad": 1.2345678,
+        "mirrored": 1 - plain.mirrored[frame],
+    }
+    anchors = FetalTrack.from_columns(frame, **given).all_anchored()
+    track = tracker.track(anchors)
+    assert {name: getattr(track, name)[frame] for name in given} == given
+    assert list(np.flatnonzero(track.anchored != "")) == [frame]
+    assert track.x_px[frame + 5] - plain.x_px[frame + 5] == pytest.approx(9, abs=3)
+    assert track.mirrored[frame + 5] == given["mirrored"]
+    assert 0 < track.phase_rad[frame + 1] - given["phase_rad"] < 1
+    assert_same(track, fetal.track(cine, anchors=anchors, threads=1))
+    assert_same(plain, tracker.track())
+
+
+def test_one_anchor_renames_a_view_and_one_removes_it(sweep):
+    _, truth, tracker = sweep
+    frames = [int(np.median(np.flatnonzero(truth.view == view))) for view in ("3V", "LVOT")]
+    track = tracker.track(FetalTrack.from_columns(frames, view=["my view", ""], visible=[np.nan, 0]).all_anchored())
+    assert np.mean(track.view[truth.view == "3V"] == "my view") > 0.9
+    assert np.mean(track.visible[truth.view == "LVOT"]) < 0.2
+    assert np.mean(track.view[truth.view == "4C"] == "4C") > 0.8
+
+
+def test_one_anchor_tracks_a_heart_that_the_model_cannot_see(steady):
+    cine, truth = steady
+    negative = replace(cine, frames=np.where(cine.frames > 0, 255 - cine.frames, 0).astype(np.uint8))
+    tracker = fetal.Tracker(negative)
+    assert score(truth, tracker.track()).errors[0] > 0.5
+    track = tracker.track(replace(truth.rows([40]), phase_rad=np.array([np.nan])).all_anchored())
+    assert score(truth, track).errors[0] < 0.05
+    assert summarise(track)["heart_rate_bpm"] == pytest.approx(summarise(truth)["heart_rate_bpm"], rel=0.03)
+
+
+@pytest.mark.parametrize("method", ["filter", "frame"])
+def test_the_papers_variants_find_the_heart_on_any_thread_count(steady, method):
+    cine, truth = steady
+    tracks = [
+        fetal.track(cine, method=method, radius=truth.radius_px[0], frames=(10, 49), threads=threads)
+        for threads in (1, 2)
+    ]
+    assert_same(*tracks)
+    assert list(tracks[0].frame) == list(range(10, 50))
+    assert score(truth, tracks[0]).errors[0] < 0.25
+
+
+def test_the_filter_can_be_fed_one_frame_at_a_time(steady):
+    cine, truth = steady
+    cine = cine.excerpt((0, 29))
+    live = fetal.LiveFilter(cine, radius=truth.radius_px[0])
+    rows = [live.feed(frame, time_s) for frame, time_s in zip(cine.frames, cine.times_s, strict=True)]
+    np.testing.assert_array_equal(
+        [row.x_px[0] for row in rows], fetal.track(cine, method="filter", radius=truth.radius_px[0]).x_px
+    )
+    with pytest.raises(InputError, match="later"):
+        live.feed(cine.frames[0], 0.0)
+
+
+def test_pixels_that_are_not_square_give_the_same_heart(steady):
+    cine, truth = steady
+    tall = Cine(frames=np.array([cv2.resize(frame, (320, 360)) for frame in cine.frames[:20]]), mm_per_pixel=(0.3, 0.2))
+    errors = score(replace(truth, y_px=truth.y_px * 1.5), fetal.track(tall), tall.pixel_aspect).errors
+    assert errors[0] == 0
+    assert errors[1] < 0.02
+
+
+@pytest.mark.parametrize("method", fetal.METHODS)
+def test_a_still_has_no_phase_and_a_clip_without_times_no_rate(steady, method):
+    cine, _ = steady
+    still = fetal.track(Cine(frames=cine.frames[:1]), method=method)
+    assert np.isnan([still.phase_rad, still.heart_rate_bpm]).all()
+    summary = summarise(fetal.track(Cine(frames=cine.frames[:60]), method=method))
+    assert summary["heart_rate_bpm"] is None
+    assert summary["frames_per_beat"] > 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5, 900), (20, 120, 160)])
+@pytest.mark.parametrize("noise", [False, True])
+def test_blank_tiny_and_noisy_pictures_hold_no_heart(shape, noise):
+    frames = np.random.default_rng(0).integers(255 * noise + 1, size=shape, dtype=np.uint8)
+    assert not summarise(fetal.track(Cine(frames=frames)))["found"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"radius": 0.5}, "radius"), ({"radius": np.nan}, "radius"), ({"method": "best"}, "--method")],
+)
+def test_bad_options_name_their_cause(steady, options, cause):
+    with pytest.raises(InputError, match=cause):
+        fetal.track(steady[0], **options)
+
+
+def test_a_cancelled_tracker_can_start_again(steady):
+    def cancel(stage, fraction):
+        if stage == "Following":
+            raise Cancelled
+
+    tracker = fetal.Tracker(steady[0], frames=(0, 9))
+    with pytest.raises(Cancelled):
+        tracker.track(progress=cancel)
+    assert tracker.track().visible.all()
+
+
+@pytest.mark.parametrize(
+    ("rhythm", "rate", "atrial"), [("block", 62, (120, 160)), ("flutter", 210, (400, 440)), ("sinus", 290, None)]
+)
+def test_the_rate_is_the_ventricles_and_the_atria_are_reported_when_they_differ(rhythm, rate, atrial):
+    cine, truth = drawn(
+        fetal.TEST_SEEDS[2], planes=["4C"], rhythm=rhythm, rate_bpm=rate, frame_count=170 if rate < 100 else 90
+    )
+    summary = summarise(fetal.track(cine))
+    assert summary["heart_rate_bpm"] == pytest.approx(summarise(truth)["heart_rate_bpm"], rel=0.03)
+    assert atrial[0] < summary["atrial_rate_bpm"] < atrial[1] if atrial else summary["atrial_rate_bpm"] is None
+
+
+def test_an_early_beat_stays_in_the_beat_list():
+    cine, truth = drawn(fetal.TEST_SEEDS[2], planes=["4C"], rhythm="ectopic", frame_count=150)
+    found, true = (
+        [beat["end_diastole_frame"] for beat in summarise(track)["beats"] if beat["irregular"]]
+        for track in (fetal.track(cine), truth)
+    )
+    assert len(true) == 2
+    np.testing.assert_allclose(found, true, atol=2)

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pytest
+
+from echotrack.measure.fetal import m_mode, summarise
+from echotrack.recordings import Cine
+from echotrack.tracks import FetalTrack
+
+HEART = {"visible": 1, "view": "4C", "x_px": 30, "y_px": 30, "radius_px": 20, "orientation_deg": 55}
+
+
+def beating(diastoles, **columns):
+    frames = np.arange(diastoles[-1] + 1)
+    phases = np.interp(frames, diastoles, np.arange(len(diastoles))) % 1 * 2 * np.pi
+    return FetalTrack.from_columns(frames, **{"time_s": frames / 30, "phase_rad": phases, **HEART, **columns})
+
+
+def test_beats_and_rate_come_from_the_phase_and_an_early_beat_is_marked():
+    summary = summarise(beating([0, 12, 24, 32, 48, 60, 72]), mm_per_pixel=(0.5, 0.25))
+    assert summary["heart_rate_bpm"] == 150
+    assert summary["end_diastole_frames"] == [0, 12, 24, 32, 48, 60, 72]
+    assert summary["end_systole_frames"] == [6, 18, 28, 40, 54, 66]
+    assert [beat["irregular"] for beat in summary["beats"]] == [False, False, True, True, False, False]
+    assert summary["tracking_radius_mm"] == 10
+
+
+def test_there_is_no_rate_without_time_and_no_millimetres_without_spacing():
+    summary = summarise(beating([0, 12, 24], time_s=None))
+    assert (summary["heart_rate_bpm"], summary["tracking_radius_mm"], summary["frames_per_beat"]) == (None, None, 12)
+
+
+def test_no_beat_spans_a_stretch_without_a_heart():
+    summary = summarise(beating([0, 10, 20, 30, 40], visible=[1] * 14 + [0] * 12 + [1] * 15))
+    assert [beat["end_diastole_frame"] for beat in summary["beats"]] == [0, 30]
+    assert [(run["first_frame"], run["last_frame"]) for run in summary["view_stretches"]] == [(0, 13), (26, 40)]
+
+
+def test_a_persons_sparse_marks_give_beats():
+    marks = FetalTrack.from_columns([3, 9, 15, 27], time_s=[0.1, 0.3, 0.5, 0.9], phase_rad=[0, np.pi, 0, 0])
+    assert [beat["length_s"] for beat in summarise(marks)["beats"]] == [0.4, 0.4]
+
+
+def test_best_frames_and_doubtful_stretches_follow_the_confidence():
+    track = FetalTrack.from_columns(
+        range(10, 16), **{**HEART, "view": ["4C"] * 3 + ["3V"] * 3}, confidence=[0.7, 0.9, 0.3, 0.4, 0.6, 0.8]
+    )
+    summary = summarise(track)
+    assert (summary["best_frames"], summary["doubtful_stretches"]) == ({"4C": 11, "3V": 15}, [[12, 13]])
+
+
+@pytest.mark.parametrize("frames", [[], [0, 1]])
+def test_a_track_without_a_heart_is_not_found(frames):
+    summary = json.loads(json.dumps(summarise(FetalTrack.from_columns(frames, visible=0)), allow_nan=False))
+    assert (summary["found"], summary["heart_rate_bpm"], summary["beats"]) == (False, None, [])
+
+
+def test_the_m_mode_moves_with_the_heart():
+    frames = np.zeros((3, 60, 60), np.uint8)
+    frames[0, 10, 30] = frames[1, 15, 40] = frames[2, 10, 30] = 255
+    track = FetalTrack.from_columns(
+        range(3), **{**HEART, "x_px": [30, 40, 30], "y_px": [30, 35, 30], "visible": [1, 1, 0]}
+    )
+    image = m_mode(Cine(frames=frames), track)
+    assert 0 < image[:, 0].argmax() == image[:, 1].argmax() < len(image) / 4
+    assert not image[:, 2].any()
