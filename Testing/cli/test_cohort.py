@@ -33,6 +33,10 @@ def finished(out):
     return {path: path.stat().st_mtime_ns for path in out.rglob("track.csv")}
 
 
+def workers_of(process):
+    return [child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())]
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -90,12 +94,9 @@ def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table(forty):
     scans, out = forty[0], forty[1].with_name("stopped")
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
     with start("fetal", "track", scans, "--out", out, *QUICK, **how) as process:
-        wait_until(lambda: finished(out))
-        next(
-            child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())
-        ).kill()
-        count = len(finished(out))
-        wait_until(lambda: len(finished(out)) > count + 3)
+        wait_until(lambda: len(workers_of(process)) == 2)
+        workers_of(process)[0].kill()  # it has its first recording by now, and cannot have finished it
+        wait_until(lambda: len(finished(out)) > 3)
         os.killpg(process.pid, signal.SIGINT)
         errors = process.communicate()[1]
     assert (process.returncode, "Traceback" in errors) == (130, False)
