@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 _NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
 _DETECTED_FRAMES = 7  # with the motion known, more frames place a path no better
-_CONSENSUS_ROUNDS = 3
+_CONSENSUS_STAGES = (0, 0, 1, 1, 1, 1, 2, 2, 2, 2)  # enough to settle, wherever the search left the points
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +111,8 @@ def joint_from_model(job: Job, locator: Locator, detector: Detector, root: Root)
     points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps[looked_at], seen), weights)
     tracked, match = follow_points(motion, points, job.threads)
     frames = [job.frames[t] for t in looked_at]
-    for _ in range(_CONSENSUS_ROUNDS):
-        seen = locator.stages[-1].apply(frames, locator.shape, tracked[looked_at, None], side)[:, 0]
+    for stage in _CONSENSUS_STAGES:
+        seen = locator.stages[stage].apply(frames, locator.shape, tracked[looked_at, None], side)[:, 0]
         tracked += _robust_mean(seen - tracked[looked_at], weights)
     scatter = np.median(np.linalg.norm(seen - tracked[looked_at], axis=-1), axis=0)
     placement = 0.4 + scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
