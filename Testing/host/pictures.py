@@ -58,7 +58,9 @@ def fetal(shell, folder):
     user = User(shell, "FetalHeartTracker")
     user.click("sampleButton")
     user.click("trackButton")
-    user.click_strip(user.panel.review.timeline, user.reading.summary["end_systole_frames"][0] - 1)
+    track = user.reading.track
+    late_systole = np.where(track.view == "4C", np.abs(track.phase_rad - 2.2), np.inf)
+    user.click_strip(user.panel.review.timeline, track.frame[np.nanargmin(late_systole)])
     save(views_picture(user, [["Red"]], 560, 420), folder / "fetal-overlay.png")
     centre = user.marker("handles")[0]
     user.drag(centre, centre + np.array([0.7, 0.3, 0]))

@@ -22,7 +22,8 @@ from echotrack.tracks import Track
 # Each held recording costs its own size again in memory, and its tracker's evidence.
 RECORDINGS_HELD = 3
 # Which test phantom is the sample: one with plain anatomy, the same way round as the panel's diagram.
-SAMPLE = {"fetal": 0, "tee": 11}
+SAMPLE = {"fetal": 0, "tee": 9}
+SAMPLE_OPTIONS: dict[str, dict[str, Any]] = {"fetal": {"planes": ("4C", "LVOT", "3V")}, "tee": {}}
 
 
 @dataclass
@@ -57,10 +58,8 @@ class Jobs:
 
     def sample(self, seed: int | None = None, **options: Any) -> tuple[Recording, int]:
         self.progress("Simulating a scan", 0.0)
-        method = self._method()
-        return self._hand_over(
-            method.phantom(method.TEST_SEEDS[SAMPLE[self.kind]] if seed is None else seed, **options)[0]
-        )
+        seed = self._method().TEST_SEEDS[SAMPLE[self.kind]] if seed is None else seed
+        return self._hand_over(self._method().phantom(seed, **SAMPLE_OPTIONS[self.kind] | options)[0])
 
     def holds(self, key: Hashable) -> bool:
         return key in self._held

@@ -56,7 +56,8 @@ class TeeReading(Reading[LandmarkTrack]):
         if circle is None:
             return None
         centre, normal = circle
-        downwards = self.summary.get("end_diastole_normal_ras") or -normal
+        # With no sign of where the ventricle lies, the hinges' order in an unmirrored heart tells.
+        downwards = self.summary.get("end_diastole_normal_ras") or self.summary.get("towards_ventricle_ras") or normal
         return centre, -normal if normal @ downwards > 0 else normal, points
 
     def frame_root(self) -> None:
