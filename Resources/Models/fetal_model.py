@@ -25,7 +25,8 @@ DESCRIPTION = {
     "name": "bundled fetal model",
     "trained_on": "200 real four-chamber stills (FOCUS) and 289 real stills without a heart (FETAL_PLANES_DB), with a "
     "simulated beat; simulated views grafted into those stills; and phantoms.",
-    "unchecked": "LVOT, 3V, mirroring, end-diastole and end-systole have never been checked on patients.",
+    "unchecked": "LVOT, 3V, mirroring and the timing of end-diastole and end-systole have "
+    "never been checked on patients.",
 }
 
 

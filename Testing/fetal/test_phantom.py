@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -19,14 +20,20 @@ def test_the_test_set_holds_every_view_both_mirrorings_and_stretches_without_a_h
     assert {np.nanmax(truth.mirrored) for truth in truths} == {0, 1}
 
 
+def lung_speckle(cine, truth, frame, pose_frame):
+    centre = (truth.x_px[pose_frame], truth.y_px[pose_frame])
+    matrix = cv2.getRotationMatrix2D(centre, -truth.orientation_deg[pose_frame], 1)
+    matrix[:, 2] += np.subtract((1.6 * truth.radius_px[pose_frame], 20), centre)
+    patch = cv2.warpAffine(cine.frames[frame], matrix, (40, 40)).astype(float)
+    return (patch - cv2.GaussianBlur(patch, (0, 0), 3)).ravel()
+
+
 def test_speckle_moves_with_the_tissue_and_decorrelates():
-    cine, truth = phantom(1, planes=["4C"])
-
-    def speckle(frame):
-        x, y = round(truth.x_px[frame]), round(truth.y_px[frame] + 1.3 * truth.radius_px[frame])
-        patch = cine.frames[frame][y - 15 : y + 15, x - 15 : x + 15].astype(float)
-        return (patch - patch.mean(axis=1, keepdims=True)).ravel()
-
-    soon, later = (np.corrcoef(speckle(0), speckle(frame))[0, 1] for frame in (1, 80))
-    assert 0.6 < soon < 0.99
-    assert later < soon - 0.2
+    correlations = []
+    for seed in range(8):
+        scan = phantom(seed, planes=["4C"])
+        patches = [lung_speckle(*scan, *frames) for frames in ((0, 0), (3, 3), (3, 0), (70, 70))]
+        correlations.append(np.corrcoef(patches)[0, 1:])
+    followed, left_behind, much_later = np.mean(correlations, axis=0)
+    assert followed > 0.5
+    assert max(left_behind, much_later) < followed - 0.1

@@ -39,14 +39,13 @@ def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | No
     # Scale bars and traces are thin; the scan is not.
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
     body = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-    _, pieces, statistics, _ = cv2.connectedComponentsWithStats(body)
+    _, pieces, statistics, centroids = cv2.connectedComponentsWithStats(body)
     areas = statistics[1:, cv2.CC_STAT_AREA]
     if len(areas) == 0:
         return np.array([[0, 0], [cols - 1, 0], [cols - 1, rows - 1], [0, rows - 1]], dtype=float)
-    is_bar = (areas > 0.9 * statistics[1:, cv2.CC_STAT_WIDTH] * statistics[1:, cv2.CC_STAT_HEIGHT]) & (
-        areas < areas.max()
-    )
-    kept = np.isin(pieces, 1 + np.flatnonzero((areas >= 0.08 * areas.max()) & ~is_bar))
+    # Bars and labels that survive are smaller pieces at the screen's edge. Tissue cut off by fluid lies further in.
+    inland = (np.abs(centroids[1:] / size - 0.5) < 0.38).all(axis=1)
+    kept = np.isin(pieces, 1 + np.flatnonzero(areas >= np.where(inland, 0.08, 0.8) * areas.max()))
     corners = cv2.convexHull(np.argwhere(kept)[:, ::-1].astype(np.int32))[:, 0]
     return np.round((corners + 0.5) * (cols / size[0], rows / size[1]) - 0.5, 1)
 

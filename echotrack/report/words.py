@@ -22,7 +22,8 @@ BOOSTING = "a probabilistic boosting tree on 3D Haar features"
 METHODS = {
     "frame": f"{FORESTS}, applied to each frame on its own [1]",
     "filter": f"{FORESTS}, linked over time by a particle filter [1]",
-    "smooth": f"{FORESTS} [1], extended to use the heart's beat and both earlier and later frames",
+    "smooth": f"{FORESTS} [1], extended with a small neural network that refines and judges their proposals, the "
+    "heart's periodic motion, and both earlier and later frames",
     "detector": f"{BOOSTING}, applied to each volume on its own [1]",
     "bp": f"{BOOSTING}, whose candidates were linked over time by belief propagation [1]",
     "flow": "pyramidal 3D Lucas-Kanade optical flow [1]",
