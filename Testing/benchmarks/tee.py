@@ -1,10 +1,10 @@
 """The TEE tracker's speed against the baseline C and, where `itk-elastix` is installed, against Elastix."""
 
-import importlib.util
 import os
 import tempfile
-import time
+import timeit
 from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +19,7 @@ SEEDS = (700, 701, 702)
 
 
 def seconds(work, repeats=3):
-    """The shortest of a few runs."""
-    taken = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - began)
-    return min(taken)
+    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def baseline_c(volume):
@@ -41,16 +35,17 @@ def correction_seconds(volumes, true):
 
 def elastix_seconds(volumes):
     """One pair of volumes, rigid then B-spline with the default parameters, as Slicer's Sequence Registration does."""
-    if importlib.util.find_spec("itk") is None:
+    if not any(distributions(name="itk-elastix")):
         return None
     import itk
 
+    itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(2)
     fixed, moving = (itk.image_from_array(volumes.frames[t].astype(np.float32)) for t in (0, 3))
     parameters = itk.ParameterObject.New()
     for image, transform in ((fixed, "rigid"), (moving, "bspline")):
         image.SetSpacing(volumes.spacing_mm.tolist())
         parameters.AddParameterMap(parameters.GetDefaultParameterMap(transform))
-    register = partial(itk.elastix_registration_method, parameter_object=parameters, number_of_threads=2)
+    register = partial(itk.elastix_registration_method, parameter_object=parameters, log_to_console=False)
     return seconds(partial(register, fixed, moving), 1)
 
 
@@ -81,9 +76,9 @@ def tracking_rows():
     return [[work, 1000 * taken, taken / c, target] for work, taken, target in measured]
 
 
-def command_rows(folder):
+def command_rows(folder, cases=100):
     """Whole processes, as a user runs them."""
-    timed("tee", "phantom", "--out", folder / "cases", "--count", 100, "--seed", 1000)
+    timed("tee", "phantom", "--out", folder / "cases", "--count", cases, "--seed", 1000)
     recording = next(path for path in sorted((folder / "cases").glob("*/*")) if path.suffix != ".csv")
     track = ("tee", "track", recording, "--out", folder / "out", "--overwrite", "--no-report", "--threads", 2)
     first_run = timed(*track, env={**os.environ, "NUMBA_CACHE_DIR": str(folder / "kernels")})
@@ -96,7 +91,7 @@ def command_rows(folder):
             "1.5 s",
         ),
         ("one recording", timed(*track), None),
-        ("training on 100 cases, every frame labelled", train, "300 s"),
+        (f"training on {cases} cases, every frame labelled", train, "300 s"),
     ]
     return [[work, cost.seconds, cost.peak_bytes / 1e6, target] for work, cost, target in costs]
 
