@@ -8,6 +8,7 @@ from echotrack.fetal.chains import circular_posteriors
 BINS = 48
 PHASES = np.arange(BINS) * 2 * np.pi / BINS
 LIKENESS_WEIGHT = 3.0
+INDEPENDENT_FRAMES = 16  # in one beat: more than these only repeat each other
 
 
 def unwrapped_phases(
@@ -17,15 +18,16 @@ def unwrapped_phases(
     `forests` the log densities (frames, BINS), and `usual_systole` the share of a beat that systole should take."""
     period = 2 * np.pi / float(np.median(advances))
     likeness, transitions = _likeness(patches, groups, period), _transitions(advances)
+    frame_weight = min(1, INDEPENDENT_FRAMES / period)
     phases, even = np.cumsum(advances), forests
     # Each round sharpens the clip's own picture of every moment of the beat, then turns the result to agree with the
     # forests. Until the end, phases run evenly through a beat, whatever share of it is systole.
     for forest_weight in (0, 0, 1, 1):
-        evidence = LIKENESS_WEIGHT * _expected_likeness(likeness, phases) + forest_weight * even
+        evidence = frame_weight * (LIKENESS_WEIGHT * _expected_likeness(likeness, phases) + forest_weight * even)
         phases = _posterior_phases(evidence, transitions, advances)
         systole = _systolic_share(forests, phases, usual_systole)
         even = forests[:, _bins(_with_systole(PHASES, systole))]
-        phases += _agreeing_turn(even, phases, 4 * period)
+        phases += _agreeing_turn(even, phases, 6 * period)
     return _with_systole(phases, systole)
 
 
@@ -56,7 +58,7 @@ def _systolic_share(forests: np.ndarray, phases: np.ndarray, usual: float) -> fl
 def _agreeing_turn(forests: np.ndarray, phases: np.ndarray, reach: float) -> np.ndarray:
     """What to add to each phase so that, over `reach` frames either side, they fit the forests best."""
     by_turn = np.take_along_axis(np.exp(forests / 2), (_bins(phases)[:, None] + np.arange(BINS)) % BINS, axis=1)
-    fit = ndimage.gaussian_filter1d(by_turn, reach, axis=0) + 0.05 * by_turn.mean(axis=0)
+    fit = ndimage.gaussian_filter1d(by_turn, reach, axis=0) + 0.5 * by_turn.mean(axis=0)
     weights = np.exp(2 * (fit - fit.max(axis=1, keepdims=True)) / (fit.std(axis=1, keepdims=True) + 1e-9))
     return np.unwrap(np.angle(weights @ np.exp(1j * PHASES) + 1e-6))
 

@@ -12,7 +12,7 @@ LEARNING_S = 0.25  # either side of the anchor: about one beat in all, so that t
 STRAYING_COST = 0.1  # in correlation, for a match a radius or more from where the probe's motion would put it
 TURNS = (-0.2, 0.0, 0.2)
 # The log odds at these shares of the correlation that the anchor's own neighbours reach.
-SHARES, LOG_ODDS = (0.4, 0.66, 0.88), (-8.0, 0.0, 18.0)
+SHARES, LOG_ODDS = (0.4, 0.69, 0.88), (-8.0, 0.0, 18.0)
 
 
 class Matcher:

@@ -65,9 +65,9 @@ class FilterParameters:
     rate_noise: float = 0.2  # rad/s
     rate_limits_bpm: tuple[float, float] = (100, 200)
     sharpness: float = 2.5  # the power of the view forest's probability in a weight
-    orientation_sharpness: float = 0.5  # lower, since anything that stays still keeps a steady orientation
+    orientation_weight: float = 0.5  # its say in the position: anything that stays still keeps a steady orientation
     scouts: float = 0.03  # the share of particles that move to a promising place on each frame
-    renewal: float = 0.004  # the share of particles that draw a variable afresh on each frame
+    renewal: float = 0.012  # the share of particles that draw a variable afresh on each frame
 
 
 NOMINAL_FPS = 30.0

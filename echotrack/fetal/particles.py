@@ -160,10 +160,12 @@ class ParticleFilter:
             unoriented = np.isnan(now.orientation[members])
             now.orientation[members[unoriented]] = orientations.mean()[cells[unoriented]]
             phase_fit[members] = phases.density(cells, now.phase[members])
-            orientation_fit[members] = orientations.density(cells, now.orientation[members])
+            fit = orientations.density(cells, now.orientation[members]) + 1e-9
+            usual_fit = (np.bincount(cells, fit) / np.bincount(cells))[cells]
+            orientation_fit[members] = fit / usual_fit ** (1 - self.parameters.orientation_weight)
         order = np.arange(len(now.view))
-        for fit, power in ((phase_fit, 1), (orientation_fit, self.parameters.orientation_sharpness)):
-            order[visible] = order[visible][self._resampled(fit[order[visible]] ** power)]
+        for fit in (phase_fit, orientation_fit):
+            order[visible] = order[visible][self._resampled(fit[order[visible]])]
         self.particles = now.taken(order)
 
     def _resampled(self, weights: np.ndarray) -> np.ndarray:

@@ -66,18 +66,25 @@ def _confidence(
     candidates: np.ndarray,
     classes: np.ndarray,
 ) -> np.ndarray:
-    """From the choice's lead over its best rival, and lower next to a change of view, whose moment is never sharp."""
+    """From the choice's leads over other places and other views. A change of view has no sharp moment."""
     frames = np.arange(len(poses))
     chosen = poses[frames, candidates]
     near = np.linalg.norm(poses[..., :2] - chosen[:, None, :2], axis=-1) < 0.4 * chosen[:, None, 3]
     agreeing = near[..., None] & (np.arange(log_odds.shape[2]) == classes[:, None, None])
-    support, rival = (np.where(which, log_odds, FORBIDDEN).max(axis=(1, 2)) for which in (agreeing, ~agreeing))
-    lead = np.where(classes < 0, hidden_log_odds - rival, support - np.maximum(rival, hidden_log_odds)).clip(-12, 12)
+    support, neighbour, stranger = (
+        np.where(which, log_odds, FORBIDDEN).max(axis=(1, 2))
+        for which in (agreeing, near[..., None] & ~agreeing, ~near[..., None])
+    )
+    presence = np.where(
+        classes < 0, hidden_log_odds - log_odds.max(axis=(1, 2)), support - np.maximum(stranger, hidden_log_odds)
+    )
+    naming = np.where(classes < 0, np.inf, support - neighbour)
+    presence, naming = (
+        ndimage.gaussian_filter1d(lead.clip(-12, 12), 1.5, mode="nearest") for lead in (presence, naming)
+    )
     steady = np.concatenate([[True], classes[1:] == classes[:-1]])
     since_change_s = ndimage.distance_transform_edt(steady) / clip.fps if not steady.all() else np.inf
-    return expit(0.5 * ndimage.gaussian_filter1d(lead, 1.5, mode="nearest")) * (
-        1 - 0.4 * np.exp(-since_change_s / 0.08)
-    )
+    return expit(0.7 * presence) * expit(1.5 * naming) * (1 - 0.5 * np.exp(-since_change_s / 0.1))
 
 
 def steadied(clip: Clip, poses: np.ndarray, classes: np.ndarray, seconds: float = SMOOTHING_S) -> np.ndarray:
