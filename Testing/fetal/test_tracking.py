@@ -121,12 +121,13 @@ def test_pixels_that_are_not_square_give_the_same_heart(steady):
 
 @pytest.mark.parametrize("method", fetal.METHODS)
 def test_a_still_has_no_phase_and_a_clip_without_times_no_rate(steady, method):
-    cine, _ = steady
+    cine, truth = steady
     still = fetal.track(Cine(frames=cine.frames[:1]), method=method)
     assert np.isnan([still.phase_rad, still.heart_rate_bpm]).all()
     summary = summarise(fetal.track(Cine(frames=cine.frames[:60]), method=method))
     assert summary["heart_rate_bpm"] is None
-    assert summary["frames_per_beat"] > 0
+    if method != "frame":
+        assert summary["frames_per_beat"] == pytest.approx(summarise(truth)["frames_per_beat"], rel=0.1)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5, 900), (20, 120, 160)])

@@ -36,6 +36,12 @@ def test_no_beat_spans_a_stretch_without_a_heart():
     assert [(run["first_frame"], run["last_frame"]) for run in summary["view_stretches"]] == [(0, 13), (26, 40)]
 
 
+def test_phases_that_jump_about_give_no_rate():
+    track = beating(list(range(0, 121, 12)))
+    track.phase_rad[:] = (track.phase_rad + np.random.default_rng(0).normal(0, 1, len(track))) % (2 * np.pi)
+    assert summarise(track)["heart_rate_bpm"] is None
+
+
 def test_a_persons_sparse_marks_give_beats():
     marks = FetalTrack.from_columns([3, 9, 15, 27], time_s=[0.1, 0.3, 0.5, 0.9], phase_rad=[0, np.pi, 0, 0])
     assert [beat["length_s"] for beat in summarise(marks)["beats"]] == [0.4, 0.4]

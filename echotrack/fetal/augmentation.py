@@ -29,7 +29,7 @@ class Variation:
         to_crop = np.column_stack([linear, lands_at - linear @ around])
         bend = _smooth_noise(rng, 9, 2) * np.float32(rng.uniform(0, 2.2))
         bend -= bend[round(lands_at[1]), round(lands_at[0])]
-        grid = np.dstack(np.meshgrid(*[np.arange(CROP_PX, dtype=np.float32)] * 2))
+        grid = _grid()
         source_map = cv2.transform(grid + bend, cv2.invertAffineTransform(to_crop))
 
         lighting = np.exp(_smooth_noise(rng, 5, 1) * np.float32(rng.uniform(0, 0.16)) + np.float32(rng.normal(0, 0.1)))
@@ -47,6 +47,14 @@ class Variation:
             source_map, to_crop, lighting, grey_levels.astype(np.float32), rng.uniform(0.3, 1.0), rng.uniform(0, 7)
         )
 
+    @classmethod
+    def plain(cls, rng: np.random.Generator, around: np.ndarray, zoom: float) -> "Variation":
+        """No change but a mirroring, half the time."""
+        linear = zoom * np.diag([rng.choice((-1, 1)), 1])
+        to_crop = np.column_stack([linear, CROP_PX / 2 + rng.uniform(-2, 2, 2) - linear @ around])
+        source_map = cv2.transform(_grid(), cv2.invertAffineTransform(to_crop))
+        return cls(source_map, to_crop, np.ones(1, np.float32), np.arange(256, dtype=np.float32), 0.3, 0.0)
+
     def crop(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         image = cv2.LUT(cv2.remap(frame, self.source_map, None, cv2.INTER_LINEAR), self.grey_levels)
         grain = rng.standard_normal(image.shape, dtype=np.float32) * np.float32(self.noise) * (image > 0)
@@ -62,6 +70,10 @@ class Variation:
         right, down = linear @ (np.cos(pose[2]), -np.sin(pose[2]))
         centre = linear @ pose[:2] + self.to_crop[:, 2]
         return np.array([*centre, np.arctan2(-down, right), pose[3] * np.sqrt(abs(np.linalg.det(linear)))])
+
+
+def _grid() -> np.ndarray:
+    return np.dstack(np.meshgrid(*[np.arange(CROP_PX, dtype=np.float32)] * 2))
 
 
 def _smooth_noise(rng: np.random.Generator, knots: int, channels: int) -> np.ndarray:

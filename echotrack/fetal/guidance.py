@@ -8,12 +8,14 @@ from echotrack.fetal.clip import Clip
 from echotrack.fetal.exemplars import Matcher
 from echotrack.fetal.model import Model
 from echotrack.fetal.patches import edge_maps, stepped, steps_between
+from echotrack.fetal.pulse import FEWEST_FRAMES
 from echotrack.fetal.route import FORBIDDEN, Route, best_route, steadied
 from echotrack.fetal.search import Hearts, settle
 from echotrack.measure.fetal import stretches
 from echotrack.tracks import HIDDEN, OTHER_VIEW, FetalTrack
 
 HEART_LOG_ODDS = 3.8  # what a candidate must beat: the best of a whole search is seldom below 0, even with no heart
+UNRECOGNISED_LOG_ODDS = 1.5
 MODEL_LOG_ODDS = (-8.0, 7.0)  # the model's word is bounded, so that an anchor's can outweigh it
 MOST_EXEMPLARS = 12  # for each view, evenly spread over its anchors
 MIRROR_LOG_ODDS = 1.0  # less than this, on average, leaves the mirroring unknown
@@ -43,7 +45,7 @@ class Guide:
 
     def __init__(self, model: Model, clip: Clip, hearts: Hearts) -> None:
         self.model, self.clip, self.matcher = model, clip, Matcher(clip, model.radius_px)
-        self.hearts = hearts._replace(log_odds=_bounded(hearts.log_odds - HEART_LOG_ODDS))
+        self.hearts = hearts._replace(log_odds=_bounded(hearts.log_odds - _threshold(hearts.log_odds)))
         self.views = [*model.views, OTHER_VIEW]
         oriented = np.broadcast_to(np.array(self.views) != OTHER_VIEW, hearts.log_odds.shape[1:])
         self.unguided = best_route(clip, hearts.poses, self.hearts.log_odds, np.zeros(len(clip)), oriented)
@@ -153,6 +155,13 @@ class Guide:
         weights = agreeing * np.maximum(self.hearts.log_odds[..., :-1].max(axis=-1), 0)
         vote = np.sum(weights * self.hearts.mirror_log_odds) / (weights.sum() + 1e-6)
         return np.full(len(chosen), float(vote > 0) if abs(vote) >= MIRROR_LOG_ODDS else np.nan)
+
+
+def _threshold(log_odds: np.ndarray) -> float:
+    """In a clip where no view is ever recognised, what moves is more often the cord or breathing than a heart."""
+    best = log_odds.max(axis=1)
+    recognised = best[:, :-1].max(axis=1) > np.maximum(best[:, -1], HEART_LOG_ODDS)
+    return HEART_LOG_ODDS + (UNRECOGNISED_LOG_ODDS if len(best) >= FEWEST_FRAMES and recognised.sum() < 3 else 0)
 
 
 def _bounded(log_odds: np.ndarray) -> np.ndarray:

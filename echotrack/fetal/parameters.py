@@ -32,7 +32,7 @@ class ForestParameters:
     feature_share: float = 0.1
     sample_share: float = 0.5
     samples_per_view: int = 15000
-    mining: bool = True  # grow two thirds of the classifier's trees on the background that fools the first third
+    mining: bool = True  # favour background near the heart, and background that fools the first third of the trees
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,14 @@ class TrainingParameters:
     features: FeatureParameters = FeatureParameters()
     forests: ForestParameters = ForestParameters()
     frames: int = 12500  # at most this many labelled frames are drawn, the same number from each case
+    varied: bool = True  # change each sample's shape, size and lighting at random
     pose_network: bool = True  # which `smooth` and the search for the heart's size need
 
 
 PAPER = TrainingParameters(
     FeatureParameters(("gradient", "motion"), rings=3, window=1.0, couple_across=False),
     ForestParameters(8, 10, 50, min_class_gain=0.05, feature_share=0.25, samples_per_view=5000, mining=False),
+    varied=False,
     pose_network=False,
 )
 

@@ -130,6 +130,8 @@ class _Frame:
         # The mean of two places favours the middle of the scan, where what looks like a heart usually lies.
         inside = np.argwhere(self.reduction.mask[::4, ::4])[:, ::-1] * 4
         around = self.pose[:2] if on_heart or len(inside) == 0 else self.rng.choice(inside, 2).mean(axis=0)
+        if not self.parameters.varied:
+            return Variation.plain(self.rng, np.nan_to_num(around) * shrink, zoom / shrink / 1.3)
         return Variation.random(
             self.rng, np.nan_to_num(around) * shrink, zoom / shrink / 1.3 * np.exp(self.rng.normal(0, 0.07))
         )
@@ -151,7 +153,7 @@ class _Frame:
     def _windows(self, previous: np.ndarray, current: np.ndarray, pose: np.ndarray, on_heart: bool) -> list[Windows]:
         rng = self.rng
         points = rng.uniform(WINDOW_PX, CROP_PX - WINDOW_PX, (WINDOWS_OFF_HEART, 2))
-        if on_heart:
+        if on_heart and self.parameters.forests.mining:
             points[:6] = pose[:2] + rng.normal(0, 0.45 * self.radius_px, (6, 2))
         points = points[~(np.hypot(*(points - pose[:2]).T) < BACKGROUND_DISTANCE * self.radius_px)]
         points = points[current[*np.clip(points, 0, CROP_PX - 1).astype(int).T[::-1]] > 0]

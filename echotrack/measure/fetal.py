@@ -10,6 +10,7 @@ from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 DOUBTFUL_CONFIDENCE = 0.5
 IRREGULAR_SHARE = 0.15  # by which an early or late beat differs from the median of those around it
+ERRATIC_SHARE = 0.1  # of steps that run backwards, beyond which phases give no beats
 M_MODE_SAMPLES = 160
 M_MODE_REACH = 1.4  # radii either side
 
@@ -90,6 +91,9 @@ def landmarks_of_beat(track: FetalTrack, phase: float) -> list[np.ndarray]:
         steps = np.where(
             np.diff(frames) == 1, (steps + np.pi / 2) % (2 * np.pi) - np.pi / 2, 2 * np.pi - (-steps) % (2 * np.pi)
         )
+        # Phases guessed frame by frame jump about, and counting their turns would give a plausible wrong rate.
+        if np.sum((steps < -0.2) | ((steps > np.pi) & (np.diff(frames) == 1))) > ERRATIC_SHARE * len(steps):
+            continue
         cycles = np.maximum.accumulate(np.cumsum([track.phase_rad[rows[0]] - phase, *steps])) / (2 * np.pi)
         wholes = np.arange(np.ceil(cycles[0] - 1e-3), np.floor(cycles[-1] + 1e-3) + 1)
         passed = np.interp(wholes, cycles, frames)
