@@ -81,7 +81,7 @@ def test_leaves_are_von_mises_distributions():
     angles = np.linspace(-3, 3, 7)
     expected = np.pi * (stats.vonmises.pdf(angles, 2, 1) + stats.vonmises.pdf(angles, 25, -2))
     np.testing.assert_allclose(
-        Mixtures(np.array([[1.0, -2]]), np.array([[2.0, 25]])).density(np.zeros(7, int), angles), expected, rtol=1e-4
+        Mixtures.of(np.array([[1.0, -2]]), np.array([[2.0, 25]])).density(np.zeros(7, int), angles), expected, rtol=1e-4
     )
     resultant = np.abs(np.exp(1j * np.random.default_rng(0).vonmises(0, 4, 20000)).mean())
     assert concentration(resultant) == pytest.approx(4, rel=0.08)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from echotrack.fetal.dynamics import Dynamics
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
@@ -209,14 +210,22 @@ class ParticleFilter:
         )
 
 
+@njit(cache=True, nogil=True, fastmath=True)
 def mean_shift(points: np.ndarray, bandwidth: float) -> tuple[complex, np.ndarray]:
     """The densest mode of points in the complex plane, and which of them lie within `bandwidth` of it."""
-    starts = points[:: len(points) // 12 + 1]
-    neighbours = np.abs(points - starts[:, None]) <= bandwidth
-    near = neighbours[neighbours.sum(axis=1).argmax()]
+    near = np.zeros(len(points), np.bool_)
+    for start in points[:: len(points) // 12 + 1]:
+        neighbours = _within(points, start, bandwidth)
+        if neighbours.sum() > near.sum():
+            near = neighbours
     for _ in range(10):
         mode = points[near].mean()
-        before, near = near, np.abs(points - mode) <= bandwidth
+        before, near = near, _within(points, mode, bandwidth)
         if np.array_equal(before, near):
             break
     return mode, near
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _within(points: np.ndarray, centre: complex, reach: float) -> np.ndarray:
+    return (points.real - centre.real) ** 2 + (points.imag - centre.imag) ** 2 <= reach**2

@@ -1,5 +1,8 @@
 """The observation potentials of section 6, for one frame, computed only at the cells that are asked about."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 from scipy.special import i0e
@@ -9,12 +12,16 @@ from echotrack.fetal.forest import Forest
 from echotrack.fetal.model import Model
 
 
-class Mixtures:
+class Mixtures(NamedTuple):
     """For each of some cells, the von Mises distributions that a forest's trees give an angle."""
 
-    def __init__(self, means: np.ndarray, concentrations: np.ndarray) -> None:
-        self.resultants = (concentrations * np.exp(1j * means)).astype(np.complex64)
-        self.log_scales = -(np.log(i0e(concentrations)) + concentrations).astype(np.float32)
+    resultants: np.ndarray  # the mean's direction, times the concentration
+    log_scales: np.ndarray
+
+    @classmethod
+    def of(cls, means: np.ndarray, concentrations: np.ndarray) -> "Mixtures":
+        log_scales = -(np.log(i0e(concentrations)) + concentrations)
+        return cls((concentrations * np.exp(1j * means)).astype(np.complex64), log_scales.astype(np.float32))
 
     def density(self, cells: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """Eq. 19 averaged over the trees, relative to a uniform density."""
@@ -24,14 +31,20 @@ class Mixtures:
         return np.angle(self.resultants.sum(axis=1))
 
 
+@lru_cache(maxsize=16)
+def _by_node(forest: Forest) -> tuple[Mixtures, Mixtures, np.ndarray]:
+    """A regressor's values, ready for use: of the phase, of the orientation's offset, and the feature it is from."""
+    phase, phase_concentration, chosen, offset, offset_concentration = forest.values.T
+    return Mixtures.of(phase, phase_concentration), Mixtures.of(offset, offset_concentration), chosen.astype(np.int64)
+
+
 def angle_mixtures(forest: Forest, raw: np.ndarray, orders: np.ndarray) -> tuple[Mixtures, Mixtures]:
     """Of the phase, and of the orientation (Eq. 21)."""
-    phase, phase_concentration, chosen, offset, offset_concentration = np.moveaxis(
-        forest.values[forest.leaves(raw)], 2, 0
+    leaves, (phases, offsets, features) = forest.leaves(raw), _by_node(forest)
+    orientations = _turned(offsets.resultants[leaves], raw, features[leaves], orders)
+    return Mixtures(phases.resultants[leaves], phases.log_scales[leaves]), Mixtures(
+        orientations, offsets.log_scales[leaves]
     )
-    chosen = chosen.astype(np.int64)
-    direction = np.angle(np.take_along_axis(raw, chosen, axis=1)) * orders[chosen]
-    return Mixtures(phase, phase_concentration), Mixtures(direction + offset, offset_concentration)
 
 
 class Observation:
@@ -78,3 +91,15 @@ def _density(resultants: np.ndarray, log_scales: np.ndarray, cells: np.ndarray, 
                 resultant.real * direction.real + resultant.imag * direction.imag + log_scales[cell, tree]
             )
     return density / resultants.shape[1]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _turned(offsets: np.ndarray, raw: np.ndarray, chosen: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Turns each offset, in place, by the direction of its chosen feature, whose order is 1 or -1."""
+    for cell in range(len(offsets)):
+        for tree in range(offsets.shape[1]):
+            feature = raw[cell, chosen[cell, tree]]
+            length = np.sqrt(feature.real**2 + feature.imag**2)
+            if length > 0:
+                offsets[cell, tree] *= complex(feature.real, orders[chosen[cell, tree]] * feature.imag) / length
+    return offsets
