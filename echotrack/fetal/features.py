@@ -124,7 +124,7 @@ def field_channels(right: np.ndarray, down: np.ndarray, harmonics: int) -> np.nd
 
 
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
-def split_value(raw: np.ndarray, kind: int, first: int, second: int) -> np.float32:
+def split_value(raw: np.ndarray, kind: int, first: int | np.uint32, second: int | np.uint32) -> np.float32:
     """One rotation-invariant value from one cell's raw features."""
     # Written as arithmetic, because branches on the kind would be mispredicted at every other node.
     coupled = np.float32(kind >= COUPLED_REAL)
