@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import timeit
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -26,6 +27,10 @@ class Cost:
     seconds: float
     cpu_seconds: float
     peak_bytes: float
+
+
+def seconds(work, repeats=3):
+    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def timed(*arguments, program=(sys.executable, "-m", "echotrack"), **how):

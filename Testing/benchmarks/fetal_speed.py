@@ -6,7 +6,6 @@ To time another program on the same clip, set ECHOTRACK_FETAL_PEER to its comman
 import os
 import shlex
 import tempfile
-import timeit
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import cv2
 import numpy as np
 
 import echotrack
-from benchmarks.commands import timed
+from benchmarks.commands import seconds, timed
 from benchmarks.fetal_phantoms import drawn
 from echotrack import fetal
 from echotrack.cases import Case, Table
@@ -28,10 +27,6 @@ WORK = (
     ("frame, radius given, 1 thread", 4, {"method": "frame", "radius": RADIUS, "threads": 1}),
     ("smooth, nothing given, 2 threads", 2.5, {"threads": 2}),
 )
-
-
-def seconds(work, repeats=3):
-    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def write_video(path, cine):

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import timeit
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
@@ -10,16 +9,12 @@ from pathlib import Path
 import numpy as np
 from tee.real_checks import anchors_at, positions
 
-from benchmarks.commands import timed
+from benchmarks.commands import seconds, timed
 from echotrack import tee
 from echotrack.cases import Table
 
 FRAMES, SIZE = 19, (224, 176, 176)
 SEEDS = (700, 701, 702)
-
-
-def seconds(work, repeats=3):
-    return min(timeit.repeat(work, number=1, repeat=repeats))
 
 
 def baseline_c(volume):

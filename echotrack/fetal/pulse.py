@@ -22,6 +22,7 @@ class Pulse:
         self.length = min(len(clip), max(round(WINDOW_S * clip.fps), SHORTEST_WINDOW))
         count = int(np.ceil(2 * (len(clip) - self.length) / self.length)) + 1 if len(clip) >= FEWEST_FRAMES else 0
         self.starts = np.linspace(0, len(clip) - self.length, count).astype(int)
+        self._inside = cv2.erode(self.small.reduction.mask, np.ones((3, 3), np.uint8)) > 0
         self.windows = [self._window(start) for start in self.starts]
         self._maps: dict[tuple[int, float], np.ndarray] = {}
 
@@ -58,10 +59,6 @@ class Pulse:
         return np.array([resized(power, half) for power in np.abs(spectra[:highest]) ** 2]), np.array(
             [resized(change**2, half) for change in changes]
         )
-
-    @property
-    def _inside(self) -> np.ndarray:
-        return cv2.erode(self.small.reduction.mask, np.ones((3, 3), np.uint8)) > 0
 
     def _log_odds_map(self, window: int, radius: float) -> np.ndarray:
         """A heart's power stands above that at half and one and a half times its rate, and above its surroundings':

@@ -43,7 +43,7 @@ class Smoother:
         threads: int | None,
         progress: Progress,
     ) -> None:
-        self.model, self.given_radius, self.threads, self.first_frame = model, radius, threads, cine.first_frame
+        self.model, self.given_radius, self.threads = model, radius, threads
         scale = max(CLIP_EXTENT / reduction.extent_px, model.radius_px / (radius or np.inf))
         self.clip = Clip.of(cine, reduction.scaled(scale), threads, progress)
         self.pulse = Pulse(self.clip)
