@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from echotrack.fetal.features import REACH, cells_of, features_for, field_channels, split_value
-from echotrack.fetal.parameters import PAPER, FeatureParameters
+from echotrack.fetal.features import REACH, cells_of, features_for, field_channels, pooled, split_value
+from echotrack.fetal.parameters import PAPER, POOLING, FeatureParameters
 
 SIZE = 123  # the middle pixel is the middle of a cell
 FEATURES = features_for(FeatureParameters())
@@ -24,8 +24,12 @@ def turned(image, velocity, degrees):
     return image, (velocity @ matrix[:, :2].T).astype(np.float32)
 
 
+def planes_of(image, velocity):
+    return FEATURES.planes(image, pooled(velocity, POOLING))
+
+
 def at_centre(image, velocity):
-    return FEATURES.at(FEATURES.planes(image, velocity), *cells_of(np.full((1, 2), SIZE // 2), image.shape))[0]
+    return FEATURES.at(planes_of(image, velocity), *cells_of(np.full((1, 2), SIZE // 2), image.shape))[0]
 
 
 # A quarter turn is exact. Other angles meet the grid, on which the innermost ring is under three cells wide.
@@ -59,7 +63,7 @@ def test_channels_equal_their_definition():
 
 
 def test_features_equal_the_plain_sum_over_the_window():
-    planes, row, col = FEATURES.planes(*scene()), 17, 3
+    planes, row, col = planes_of(*scene()), 17, 3
     window = planes[:, row : row + 2 * REACH + 1, col : col + 2 * REACH + 1]
     down, right = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1]
     distance, step = np.hypot(down, right), REACH / 4
@@ -76,6 +80,6 @@ def test_features_equal_the_plain_sum_over_the_window():
 
 def test_the_fft_gives_what_the_windows_give_up_to_the_edges():
     image, velocity = scene()
-    planes = FEATURES.planes(image[:90], velocity[:90])
+    planes = planes_of(image[:90], velocity[:90])
     rows, cols = 2 * np.indices((15, 21)).reshape(2, -1)
     np.testing.assert_allclose(FEATURES.on_lattice(planes), FEATURES.at(planes, rows, cols), atol=2e-4)

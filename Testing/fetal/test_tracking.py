@@ -99,6 +99,27 @@ def test_the_papers_variants_find_the_heart_on_any_thread_count(steady, method):
     assert score(truth, tracks[0]).errors[0] < 0.25
 
 
+@pytest.mark.parametrize("method", fetal.METHODS)
+def test_corrections_in_any_order_and_after_a_cancel_give_what_a_cold_run_gives(steady, method):
+    cine, truth = steady
+    options = {"method": method, "radius": truth.radius_px[0], "frames": (0, 39)}
+    tracker = fetal.Tracker(cine, **options)
+
+    def dragged(*frames):
+        return FetalTrack.from_columns(
+            frames, x_px=truth.x_px[[*frames]] + 8, y_px=truth.y_px[[*frames]]
+        ).all_anchored()
+
+    def cancel(stage, fraction):
+        if stage == "Timing the beats" or (stage == "Tracking" and fraction > 0.6):
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        tracker.track(dragged(5), progress=cancel)
+    for anchors in (dragged(5, 35), dragged(5, 20, 35), dragged(20), None):
+        assert_same(tracker.track(anchors), fetal.track(cine, anchors=anchors, **options))
+
+
 def test_the_filter_can_be_fed_one_frame_at_a_time(steady):
     cine, truth = steady
     cine = cine.excerpt((0, 29))

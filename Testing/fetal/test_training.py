@@ -9,6 +9,7 @@ from echotrack.cases import Case
 from echotrack.errors import InputError
 from echotrack.fetal.parameters import PAPER, ForestParameters, TrainingParameters
 from echotrack.fetal.scoring import score
+from echotrack.fetal.training import fit
 from echotrack.io.models import read_model
 
 QUICK = TrainingParameters(forests=ForestParameters(trees=6), frames=60)
@@ -32,20 +33,20 @@ def test_a_model_learns_the_views_that_the_labels_name_and_holds_no_names(tmp_pa
 
 
 def test_the_same_seed_gives_the_same_model_on_any_thread_count():
-    models = [fetal.train(CASES, parameters=replace(PAPER, frames=15), threads=threads) for threads in (1, 2)]
+    models = [fetal.train(CASES, parameters=replace(QUICK, frames=15), threads=threads) for threads in (1, 2)]
     assert models[0].sha256 == models[1].sha256
 
 
 def test_cross_validation_never_trains_on_the_subject_that_it_tests(monkeypatch):
     trained_on = []
 
-    def spy(cases, **options):
-        trained_on.append({case.subject for case in cases})
-        return fetal.train(cases, **options)
+    def spy(samples, *options):
+        trained_on.append([case.track.x_px[0] for case in samples])
+        return fit(samples, *options)
 
-    monkeypatch.setattr("echotrack.fetal.evaluation.train", spy)
-    errors, _, confusion, visibility = fetal.evaluate(CASES[:2], parameters=replace(PAPER, frames=12))
-    assert trained_on == [{CASES[1].subject}, {CASES[0].subject}]
+    monkeypatch.setattr("echotrack.fetal.evaluation.fit", spy)
+    errors, _, confusion, visibility = fetal.evaluate(CASES[:2], parameters=replace(PAPER, frames=24))
+    assert trained_on == [[CASES[other].load()[1].x_px[0]] for other in (1, 0)]
     assert [row[0] for row in errors.rows] == ["frame", "filter"]
     assert [sum(row[1:]) for row in confusion.rows] == pytest.approx([1, 1], abs=1e-3)
     true_positives = [row[2] for row in visibility.rows if row[0] == "frame"]

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 CROP_PX = 168
+STEPS = np.arange(CROP_PX, dtype=np.float32)
+GRID = np.dstack(np.meshgrid(STEPS, STEPS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +30,12 @@ class Variation:
         lands_at = CROP_PX / 2 + rng.uniform(-14, 14, 2)
         to_crop = np.column_stack([linear, lands_at - linear @ around])
         bend = _smooth_noise(rng, 9, 2) * np.float32(rng.uniform(0, 2.2))
-        bend -= bend[round(lands_at[1]), round(lands_at[0])]
-        grid = _grid()
-        source_map = cv2.transform(grid + bend, cv2.invertAffineTransform(to_crop))
+        to_source = cv2.invertAffineTransform(to_crop)
+        to_source[:, 2] -= to_source[:, :2] @ bend[round(lands_at[1]), round(lands_at[0])]
+        source_map = cv2.transform(GRID + bend, to_source)
 
         lighting = np.exp(_smooth_noise(rng, 5, 1) * np.float32(rng.uniform(0, 0.16)) + np.float32(rng.normal(0, 0.1)))
-        x, y = cv2.split(grid - lands_at.astype(np.float32))
+        x, y = STEPS - np.float32(lands_at[0]), STEPS[:, None] - np.float32(lands_at[1])
         if rng.random() < 0.3:  # a rib's shadow
             offset = (x + y * rng.normal(0, 0.25) - rng.uniform(-40, 40)) / rng.uniform(4, 14)
             lighting *= 1 - rng.uniform(0.2, 0.6) * np.exp(-(offset**2))
@@ -52,7 +54,7 @@ class Variation:
         """No change but a mirroring, half the time."""
         linear = zoom * np.diag([rng.choice((-1, 1)), 1])
         to_crop = np.column_stack([linear, CROP_PX / 2 + rng.uniform(-2, 2, 2) - linear @ around])
-        source_map = cv2.transform(_grid(), cv2.invertAffineTransform(to_crop))
+        source_map = cv2.transform(GRID, cv2.invertAffineTransform(to_crop))
         return cls(source_map, to_crop, np.ones(1, np.float32), np.arange(256, dtype=np.float32), 0.3, 0.0)
 
     def crop(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -70,10 +72,6 @@ class Variation:
         right, down = linear @ (np.cos(pose[2]), -np.sin(pose[2]))
         centre = linear @ pose[:2] + self.to_crop[:, 2]
         return np.array([*centre, np.arctan2(-down, right), pose[3] * np.sqrt(abs(np.linalg.det(linear)))])
-
-
-def _grid() -> np.ndarray:
-    return np.dstack(np.meshgrid(*[np.arange(CROP_PX, dtype=np.float32)] * 2))
 
 
 def _smooth_noise(rng: np.random.Generator, knots: int, channels: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from echotrack.fetal.chains import circular_posteriors
+from echotrack.fetal.chains import blurred_in_time, circular_posteriors
 
 BINS = 48
 PHASES = np.arange(BINS) * 2 * np.pi / BINS
@@ -58,7 +58,7 @@ def _systolic_share(forests: np.ndarray, phases: np.ndarray, usual: float) -> fl
 def _agreeing_turn(forests: np.ndarray, phases: np.ndarray, reach: float) -> np.ndarray:
     """What to add to each phase so that, over `reach` frames either side, they fit the forests best."""
     by_turn = np.take_along_axis(np.exp(forests / 2), (_bins(phases)[:, None] + np.arange(BINS)) % BINS, axis=1)
-    fit = ndimage.gaussian_filter1d(by_turn, reach, axis=0) + 0.5 * by_turn.mean(axis=0)
+    fit = blurred_in_time(by_turn, reach) + 0.5 * by_turn.mean(axis=0)
     weights = np.exp(2 * (fit - fit.max(axis=1, keepdims=True)) / (fit.std(axis=1, keepdims=True) + 1e-9))
     return np.unwrap(np.angle(weights @ np.exp(1j * PHASES) + 1e-6))
 
@@ -68,10 +68,7 @@ def _likeness(patches: np.ndarray, groups: np.ndarray, period: float) -> np.ndar
     moving = np.zeros_like(patches)
     for group in np.unique(groups[groups >= 0]):
         members = (groups == group).astype(np.float32)[:, None]
-        sums, counts = (
-            ndimage.gaussian_filter1d(values, 0.6 * period, axis=0, truncate=2.5)
-            for values in (patches * members, members)
-        )
+        sums, counts = (blurred_in_time(values, 0.6 * period) for values in (patches * members, members))
         moving += members * (patches - sums / (counts + 1e-6))
     moving /= np.linalg.norm(moving, axis=1, keepdims=True) + 1e-6
     reach = min(int(6 * period), len(patches) - 1)

@@ -1,8 +1,8 @@
 """The paper's protocol: leave one subject out, weigh each clip equally, and average five runs of the filter."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from echotrack.fetal.online import detect, estimate_columns, frame_times, observ
 from echotrack.fetal.parameters import FilterParameters, TrainingParameters
 from echotrack.fetal.particles import Estimate, ParticleFilter
 from echotrack.fetal.reduction import Reduction
+from echotrack.fetal.samples import Samples
 from echotrack.fetal.scoring import ERROR_COLUMNS, RATE_COLUMNS, Score, averaged, confusion_table, score
 from echotrack.fetal.tracker import finished, track
-from echotrack.fetal.training import FetalCase, train
+from echotrack.fetal.training import FetalCase, fit, gather_samples
 from echotrack.io.models import ModelFile, read_model
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine
@@ -46,7 +47,7 @@ def evaluate(
     if len(subjects) < (1 if model else 2):
         raise InputError("Cross-validation needs cases of at least two subjects; add one, or give --model.")
     file = model if model is None or isinstance(model, ModelFile) else read_model("fetal", model)
-    results = mapper(partial(_test_subject, cases, file, parameters, seed, threads), subjects)
+    results = mapper(_Folds(cases, file, parameters, seed, threads).test, subjects)
     scores: Scores = {}
     for clips in reporting(results, len(subjects), "Evaluating", progress):
         for key, runs in (item for clip in clips for item in clip.items()):
@@ -75,19 +76,30 @@ def compare(pairs: Sequence[tuple[FetalTrack, FetalTrack]]) -> list[Table]:
     return [Table("Agreement", ERROR_COLUMNS + RATE_COLUMNS, [row]), confusion_table("Confusion", scores)]
 
 
-def _test_subject(
-    cases: Sequence[FetalCase],
-    file: ModelFile | None,
-    parameters: TrainingParameters,
-    seed: int,
-    threads: int | None,
-    subject: str,
-) -> list[Scores]:
-    file = file or train(
-        [case for case in cases if case.subject != subject], parameters=parameters, seed=seed, threads=threads
-    )
-    with single_threaded_libraries():
-        return [_test_clip(*case.load(), file, seed, threads) for case in cases if case.subject == subject]
+@dataclass(eq=False)
+class _Folds:
+    """Tests one subject at a time. A case's samples owe nothing to other cases, so a process draws them only once."""
+
+    cases: Sequence[FetalCase]
+    file: ModelFile | None
+    parameters: TrainingParameters
+    seed: int
+    threads: int | None
+
+    def test(self, subject: str) -> list[Scores]:
+        with single_threaded_libraries():
+            file = self.file or self._model_without(subject)
+            own = (case for case in self.cases if case.subject == subject)
+            return [_test_clip(*case.load(), file, self.seed, self.threads) for case in own]
+
+    @cached_property
+    def _samples(self) -> list[Samples]:
+        return gather_samples(self.cases, self.parameters, np.random.default_rng(self.seed), self.threads, silent)
+
+    def _model_without(self, subject: str) -> ModelFile:
+        others = [samples for case, samples in zip(self.cases, self._samples, strict=True) if case.subject != subject]
+        rng = np.random.default_rng([self.seed, 1])
+        return fit(others, self.parameters, True, rng, self.threads, silent).to_file(self.parameters)
 
 
 def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, threads: int | None) -> Scores:

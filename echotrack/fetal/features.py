@@ -35,24 +35,19 @@ class Features:
     def planes(self, frame: np.ndarray, velocity: np.ndarray | None = None) -> np.ndarray:
         """The channels of a working frame as real planes, (planes, rows, cols) in cells with a margin of `REACH`.
 
-        `velocity` is in pixels a second, y down. Plane 0 is always intensity, by which features are normalised.
+        `velocity` is for each cell, in pixels a second, y down. Plane 0 is always intensity, by which features are
+        normalised.
         """
         image = frame.astype(np.float32) * np.float32(1 / 255)
-        harmonics = self.parameters.harmonics
-        fields = []
+        harmonics, channels = self.parameters.harmonics, [pooled(image, POOLING)]
+        rows, cols = channels[0].shape
         if "gradient" in self.parameters.representations:
-            fields.append(gradient(image))
+            channels += [pooled(channel, POOLING) for channel in field_channels(*gradient(image), harmonics)]
         if "motion" in self.parameters.representations:
-            still = np.zeros((2, *frame.shape), np.float32)
-            right, down = still if velocity is None else cv2.split(velocity)
-            fields.append((right, down))
-        rows, cols = frame.shape[0] // POOLING, frame.shape[1] // POOLING
-        planes = np.zeros((1 + len(fields) * (1 + 2 * harmonics), rows + 2 * REACH, cols + 2 * REACH), np.float32)
-        inner = planes[:, REACH:-REACH, REACH:-REACH]
-        inner[0] = pooled(image, POOLING)
-        for index, (right, down) in enumerate(fields):
-            for offset, channel in enumerate(field_channels(right, down, harmonics)):
-                inner[1 + index * (1 + 2 * harmonics) + offset] = pooled(channel, POOLING)
+            right, down = np.zeros((2, rows, cols), np.float32) if velocity is None else cv2.split(velocity)
+            channels += list(field_channels(right, down, harmonics))
+        planes = np.zeros((len(channels), rows + 2 * REACH, cols + 2 * REACH), np.float32)
+        planes[:, REACH:-REACH, REACH:-REACH] = channels
         return planes
 
     def at(self, planes: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
@@ -86,10 +81,14 @@ def features_for(parameters: FeatureParameters) -> Features:
     return Features(parameters)
 
 
+@njit(cache=True, nogil=True)
 def cells_of(xy: np.ndarray, frame_shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of the cells that hold these working pixels, or the nearest cells."""
-    cells = np.clip((xy + 0.5) // POOLING, 0, np.array(frame_shape[::-1]) // POOLING - 1).astype(np.int64)
-    return cells[:, 1], cells[:, 0]
+    rows, cols = np.empty(len(xy), np.int64), np.empty(len(xy), np.int64)
+    for point in range(len(xy)):
+        rows[point] = min(max(int((xy[point, 1] + 0.5) / POOLING), 0), frame_shape[0] // POOLING - 1)
+        cols[point] = min(max(int((xy[point, 0] + 0.5) / POOLING), 0), frame_shape[1] // POOLING - 1)
+    return rows, cols
 
 
 def cell_centres(rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

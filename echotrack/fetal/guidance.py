@@ -49,6 +49,7 @@ class Guide:
         self.views = [*model.views, OTHER_VIEW]
         oriented = np.broadcast_to(np.array(self.views) != OTHER_VIEW, hearts.log_odds.shape[1:])
         self.unguided = best_route(clip, hearts.poses, self.hearts.log_odds, np.zeros(len(clip)), oriented)
+        self._settled: dict[tuple[int, bytes], Hearts] = {}
 
     def sees_heart_near(self, frame: int, centre_px: np.ndarray) -> bool:
         pose = self.hearts.poses[frame, self.unguided.candidates[frame]]
@@ -91,7 +92,7 @@ class Guide:
         hearts, view = self.hearts.taken(frame), anchors.view[frame]
         centre = self.clip.reduction.to_working(np.array([anchors.x_px[frame], anchors.y_px[frame]]))
         if np.isfinite(centre).all():
-            hearts = Hearts.joined([hearts, settle(self.model, edge_maps(self.clip.frames[frame]), centre[None], 3)])
+            hearts = Hearts.joined([hearts, self._hearts_near(frame, centre)])
             distances = np.linalg.norm(hearts.poses[:, :2] - centre, axis=1)
             hearts = hearts.taken(distances <= max(NEAR * self.model.radius_px, distances.min()))
         elif self.unguided.classes[frame] >= 0:
@@ -109,6 +110,12 @@ class Guide:
         return Exemplar(
             frame, pose, view or guess, bool(given_orientation or (view in ("", guess) and guess != OTHER_VIEW))
         )
+
+    def _hearts_near(self, frame: int, centre: np.ndarray) -> Hearts:
+        key = frame, centre.tobytes()
+        if key not in self._settled:
+            self._settled[key] = settle(self.model, edge_maps(self.clip.frames[frame]), centre[None], 3)
+        return self._settled[key]
 
     def _candidates(self, exemplars: list[Exemplar], views: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's candidates, then one for each anchored view: poses, log odds, and whether they are oriented."""

@@ -1,21 +1,34 @@
 """Motion between working frames: dense flow, and frames that only repeat the one before."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
-from echotrack.fetal.parameters import WINDOW_PX
+from echotrack.fetal.features import REACH
+from echotrack.fetal.parameters import POOLING
+from echotrack.fetal.reduction import resized
 
+FLOW_POOLING = 2  # features average flow over cells, so finer flow than this costs five times more and adds nothing
 REPEAT_SHARE = 0.3  # a frame that changes less than this share of what recent frames do is a repeat
 
 
-def dense_flow(previous: np.ndarray, current: np.ndarray) -> np.ndarray:
-    """Farneback's flow, (rows, cols, 2) in pixels, x then y."""
-    return cv2.calcOpticalFlowFarneback(previous, current, None, 0.5, 1, 10, 1, 7, 1.5, 0)
+class Flow(NamedTuple):
+    """For each cell, (rows, cols, 2) in working pixels, x then y."""
 
+    own: np.ndarray
+    bulk: np.ndarray  # what a whole window shares: the probe's motion, not the heart's
 
-def bulk_flow(flow: np.ndarray) -> np.ndarray:
-    """The part of `flow` that a whole window shares: the probe's motion, not the heart's."""
-    return cv2.blur(flow, (2 * WINDOW_PX + 1,) * 2)
+    @classmethod
+    def between(cls, previous: np.ndarray, current: np.ndarray) -> "Flow":
+        """By Farneback's method, with a window of 10 working pixels."""
+        rows, cols = (side // POOLING for side in current.shape)
+        size = cols * POOLING // FLOW_POOLING, rows * POOLING // FLOW_POOLING
+        before, after = (resized(frame[: rows * POOLING, : cols * POOLING], size) for frame in (previous, current))
+        flow = cv2.calcOpticalFlowFarneback(before, after, None, 0.5, 1, 5, 1, 3, 0.8, 0)
+        flow = cv2.resize(flow, (cols, rows)) * np.float32(FLOW_POOLING)
+        bulk = cv2.blur(flow, (2 * REACH + 1,) * 2)
+        return cls(flow - bulk, bulk)
 
 
 class RepeatDetector:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from echotrack.fetal.features import cell_centres, pooled
 from echotrack.fetal.model import Model
-from echotrack.fetal.motion import RepeatDetector, bulk_flow, dense_flow
+from echotrack.fetal.motion import Flow, RepeatDetector
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 from echotrack.fetal.particles import BPM, Estimate
 from echotrack.fetal.potentials import Observation
@@ -38,18 +39,17 @@ class FramePairs:
 def observe(
     model: Model, earlier: np.ndarray | None, frame: np.ndarray, interval_s: float, is_new: bool
 ) -> tuple[Observation, np.ndarray | None]:
-    """A frame's potentials, and how far the probe moved the scene since the frame before."""
+    """A frame's potentials, and how far the probe moved each cell since the frame before."""
     if earlier is None:
         return Observation(model, frame, None), None
-    flow = dense_flow(earlier, frame)
-    bulk = bulk_flow(flow)
-    return Observation(model, frame, (flow - bulk) / np.float32(interval_s)), bulk if is_new else None
+    flow = Flow.between(earlier, frame)
+    return Observation(model, frame, flow.own / np.float32(interval_s)), flow.bulk if is_new else None
 
 
 def observations(
-    model: Model, frames: Iterable[np.ndarray], times_s: np.ndarray, threads: int | None
+    model: Model, frames: Iterable[np.ndarray], times_s: np.ndarray, threads: int | None, start: int = 0
 ) -> Iterator[tuple[Observation, np.ndarray | None]]:
-    pairs = map(FramePairs().add, frames, times_s)
+    pairs = islice(map(FramePairs().add, frames, times_s), start, None)
     return thread_map(lambda pair: observe(model, *pair), pairs, threads)
 
 
@@ -83,7 +83,7 @@ def untimed(parameters: FilterParameters) -> FilterParameters:
     return replace(parameters, rate_limits_bpm=(slowest / 2, fastest * 2), rate_noise=parameters.rate_noise * 2)
 
 
-def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Estimate | None]:
+def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Estimate]:
     """Each row of anchors, as `ParticleFilter.pin` takes it."""
     centres = reduction.to_working(np.column_stack([anchors.x_px, anchors.y_px]))
     for row, words in enumerate(anchors.anchored):
@@ -91,7 +91,7 @@ def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Es
         visible = anchors.visible[row] if "visible" in words else 1 if "centre" in words or view >= 0 else np.nan
         angles = np.radians(anchors.orientation_deg[row]), anchors.phase_rad[row]
         x, y = centres[row]
-        yield Estimate(view, x, y, *angles, confidence=visible) if words else None
+        yield Estimate(view, x, y, *angles, confidence=visible) if words else Estimate()
 
 
 def estimate_columns(

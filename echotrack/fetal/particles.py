@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from echotrack.fetal.dynamics import Dynamics
+from echotrack.fetal.features import cells_of
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 from echotrack.fetal.potentials import Observation
 
@@ -82,7 +83,7 @@ class ParticleFilter:
         return self.estimate()
 
     def predict(self, flow: np.ndarray | None, interval_s: float) -> None:
-        """Algorithm 2."""
+        """Algorithm 2. `flow` is how far the probe moved each cell."""
         now, parameters, rng = self.particles, self.parameters, self.rng
         count, elapsed = len(now.view), interval_s * NOMINAL_FPS
         reappearance = 1 - (1 - parameters.reappearance) ** elapsed
@@ -105,8 +106,7 @@ class ParticleFilter:
         )
 
         if flow is not None:
-            cols, rows = np.clip(now.xy.round(), 0, np.array(flow.shape[1::-1]) - 1).astype(int).T
-            now.xy += flow[rows, cols]
+            now.xy += flow[cells_of(now.xy, (POOLING * flow.shape[0], POOLING * flow.shape[1]))]
         shift = self.radius * (change[:, 0] + 1j * now.side * change[:, 1]) * np.exp(1j * now.orientation)
         now.xy += np.column_stack([shift.real, -shift.imag])
         now.orientation += now.side * change[:, 2]

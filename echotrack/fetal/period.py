@@ -1,12 +1,13 @@
 """How many frames a beat takes, from how the heart's picture repeats."""
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
-from echotrack.fetal.chains import best_path
+from echotrack.fetal.chains import best_path, blurred_in_time
 
 STEP = 0.015  # between the periods tried, in log
 WINDOW_FRAMES = 20  # the spread, at least, of the frames pooled for one moment's period
+POOLED_SPREADS = 2.5  # the area of a Gaussian window whose height and spread are 1
 RATE_CHANGE_COST = 25.0  # for each unit of log period, against scores summed over frames
 
 
@@ -21,9 +22,10 @@ def lagged_distances(patches: np.ndarray, groups: np.ndarray, lags: int) -> np.n
 
 
 def period_scores(
-    patches: np.ndarray, groups: np.ndarray, limits: tuple[float, float], spread: float
+    patches: np.ndarray, groups: np.ndarray, limits: tuple[float, float], spread: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The periods tried, and (frames, periods) scores: about 1 for a picture that repeats exactly, 0 for noise.
+    Each pools the frames within about `spread`; without one, a single row pools the whole clip.
 
     Half the score is the dip in distance at the period itself, which half a period lacks. The other half is the
     fundamental's share of the distances around it, which twice the period lacks. Steady drift cancels in both.
@@ -31,10 +33,14 @@ def period_scores(
     periods = np.exp(np.arange(np.log(limits[0]), np.log(limits[1]), STEP))
     lags = np.arange(int(1.5 * periods[-1]) + 2)[:, None]
     distances = lagged_distances(patches, groups, len(lags))
-    counts = ndimage.gaussian_filter1d(np.isfinite(distances).astype(float), spread, axis=0, mode="constant")
-    means = ndimage.gaussian_filter1d(np.nan_to_num(distances).astype(float), spread, axis=0, mode="constant") / (
-        counts + 1e-9
-    )
+    pairs = np.isfinite(distances), np.nan_to_num(distances)
+    if spread is None:
+        pooled = POOLED_SPREADS * len(patches)
+        counts, sums = (values.sum(axis=0, dtype=float, keepdims=True) / pooled for values in pairs)
+    else:
+        pooled = POOLED_SPREADS * spread
+        counts, sums = (blurred_in_time(values, spread, cv2.BORDER_CONSTANT).astype(float) for values in pairs)
+    means = sums / (counts + 1e-9)
     trust = counts / (counts + 0.05)
     around = np.clip(periods / 2 + 0.5 - np.abs(lags - periods), 0, 1) / periods
     kernel = around * np.cos(2 * np.pi * lags / periods) + np.maximum(1 - np.abs(lags - periods), 0) / 2
@@ -42,7 +48,7 @@ def period_scores(
     # A frozen picture has no distances to speak of: a fraction of a grey level is the floor.
     scores = (level * (trust @ kernel) - (trust * means) @ kernel) / (level + 0.2 * patches.shape[1])
     # One recurrence can be chance, and a long period has fewer to show.
-    recurrences = counts[:, periods.round().astype(int)] * 2.5 * spread / periods
+    recurrences = counts[:, periods.round().astype(int)] * pooled / periods
     return periods, scores * recurrences / (recurrences + 0.7)
 
 

@@ -7,7 +7,7 @@ from echotrack.fetal.clip import Clip
 from echotrack.fetal.cycles import BINS, PHASES
 from echotrack.fetal.features import cells_of
 from echotrack.fetal.model import Model
-from echotrack.fetal.motion import bulk_flow, dense_flow
+from echotrack.fetal.motion import Flow
 from echotrack.fetal.parameters import POOLING
 from echotrack.fetal.potentials import angle_mixtures
 from echotrack.threads import thread_map
@@ -55,8 +55,8 @@ class PhaseEvidence:
                 cv2.getRectSubPix(self.clip.frames[at], size, tuple(map(float, centre)))
                 for at, centre in ((earlier, was_at), (frame, (x, y)))
             )
-            flow = dense_flow(previous, current)
-            planes = self.model.features.planes(current, (flow - bulk_flow(flow)) / np.float32(frame - earlier))
-            points = FLOW_REACH + 1 + POOLING * np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)])
+            velocity = Flow.between(previous, current).own / np.float32(frame - earlier)
+            planes = self.model.features.planes(current, velocity)
+            points = FLOW_REACH + 1.0 + POOLING * np.array([(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)])
             self._raw[key] = self.model.features.at(planes, *cells_of(points, current.shape))
         return self._raw[key]

@@ -68,12 +68,12 @@ class PoseTrainer:
                 self._mine(network, threads)
             pace = min(1, (step + 1) / 100) * (1 + np.cos(np.pi * step / steps)) / 2
             for layer, slope, moment, rate in zip(
-                network.layers, self._gradients(network), moments, rates, strict=True
+                network.layers, self._gradients(network, threads), moments, rates, strict=True
             ):
                 _adam(layer.ravel(), slope.ravel(), moment.reshape(2, -1), np.float32(rate * pace))
         return network
 
-    def _gradients(self, network: Network) -> list[np.ndarray]:
+    def _gradients(self, network: Network, threads: int | None) -> list[np.ndarray]:
         hard = self.rng.integers(len(self.hard_crops), size=BATCH // 4)
         parts = [
             self._near_hearts(5 * BATCH // 8),
@@ -82,13 +82,20 @@ class PoseTrainer:
         ]
         crops, poses = (np.concatenate(column) for column in zip(*parts, strict=True))
         sides = self.rng.choice((-1.0, 1.0), len(crops))
-        descriptors = describe(self.maps, crops, poses, sides)
         # Dropping whole points keeps the network from memorising the speckle of single images.
-        points = descriptors.reshape(len(crops), 4, -1)
-        points *= (self.rng.random((len(crops), 1, points.shape[2]), dtype=np.float32) > 0.15) / np.float32(0.85)
-        values = network.activations(descriptors)
-        slope = loss_gradient(values[-1], self._lesson(crops, poses, sides))
-        return network.gradients(values, slope)
+        kept = (self.rng.random((BATCH, 1, DESCRIPTOR_SIZE // 4), dtype=np.float32) > 0.15) / np.float32(0.85)
+        lesson = self._lesson(crops, poses, sides)
+
+        def gradients(rows: slice) -> list[np.ndarray]:
+            descriptors = describe(self.maps, crops[rows], poses[rows], sides[rows])
+            descriptors.reshape(len(descriptors), 4, -1)[:] *= kept[rows]
+            values = network.activations(descriptors)
+            slope = loss_gradient(values[-1], Lesson(*(column[rows] for column in lesson)))
+            return network.gradients(values, slope / 2)
+
+        # Always two halves, so that the sums do not depend on the number of threads.
+        first, second = thread_map(gradients, (slice(BATCH // 2), slice(BATCH // 2, None)), threads)
+        return [np.add(one, other, out=one) for one, other in zip(first, second, strict=True)]
 
     def _lesson(self, crops: np.ndarray, poses: np.ndarray, sides: np.ndarray) -> Lesson:
         steps = steps_between(poses, self.truths[crops])

@@ -58,16 +58,10 @@ class Observation:
 
     def raw_at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The raw features of the distinct cells under these points, and each point's row among them."""
-        rows, cols = cells_of(xy, self.shape)
-        cells, inverse = np.unique_inverse(rows * self.planes.shape[2] + cols)
-        slots = self._slots.ravel()
-        new = cells[slots[cells] < 0]
-        if len(new):
-            slots[new] = len(self._raw) + np.arange(len(new))
-            self._raw = np.concatenate(
-                [self._raw, self.model.features.at(self.planes, *np.divmod(new, self.planes.shape[2]))]
-            )
-        return self._raw[slots[cells]], inverse
+        slots, inverse, new_rows, new_cols = _claim_slots(self._slots, len(self._raw), *cells_of(xy, self.shape))
+        if len(new_rows):
+            self._raw = np.concatenate([self._raw, self.model.features.at(self.planes, new_rows, new_cols)])
+        return self._raw[slots], inverse
 
     def view_probabilities(self, xy: np.ndarray) -> np.ndarray:
         """Eq. 16, as (points, views)."""
@@ -78,6 +72,32 @@ class Observation:
         """The mixtures of phase and orientation, and each point's cell in them."""
         raw, inverse = self.raw_at(xy)
         return *angle_mixtures(self.model.phase_forests[view], raw, self.model.features.orders), inverse
+
+
+@njit(cache=True, nogil=True)
+def _claim_slots(
+    slots: np.ndarray, taken: int, rows: np.ndarray, cols: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Gives each cell that has no slot the next free one. Returns the distinct cells' slots, each cell's place among
+    those, and the rows and columns of the cells that were new."""
+    places = np.full(taken + len(rows), -1)
+    distinct, inverse, new = (
+        np.empty(len(rows), np.int64),
+        np.empty(len(rows), np.int64),
+        np.empty((2, len(rows)), np.int64),
+    )
+    count = added = 0
+    for point in range(len(rows)):
+        row, col = rows[point], cols[point]
+        if slots[row, col] < 0:
+            slots[row, col], new[0, added], new[1, added] = taken + added, row, col
+            added += 1
+        slot = slots[row, col]
+        if places[slot] < 0:
+            places[slot], distinct[count] = count, slot
+            count += 1
+        inverse[point] = places[slot]
+    return distinct[:count], inverse, new[0, :added], new[1, :added]
 
 
 @njit(cache=True, nogil=True, fastmath=True)

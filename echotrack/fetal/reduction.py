@@ -1,5 +1,6 @@
 """The one conversion between a recording's pixels and the square, evenly lit pixels that the method works on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -69,4 +70,9 @@ class Reduction:
 
 
 def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if size[0] < image.shape[1] else cv2.INTER_LINEAR)
+    """Shrinks through exact halvings, which average as OpenCV's INTER_AREA does and are several times faster."""
+    ratio = max(image.shape[1] / size[0], image.shape[0] / size[1])
+    halvings = max(math.ceil(math.log2(ratio)) - 1, 1) if ratio > 1 else 0
+    for remaining in reversed(range(halvings + 1)):
+        image = cv2.resize(image, (size[0] << remaining, size[1] << remaining))
+    return image

@@ -105,8 +105,8 @@ def _atrial_period(
         rows = groups == group
         own[rows] -= waves[rows] @ np.linalg.lstsq(waves[rows], atria[rows])[0]
     for motion, only_multiples in ((own, False), (atria, True)):
-        tried, scores = period_scores(motion, groups, limits, len(clip))
-        scores, ratios = scores[frames].mean(axis=0), ventricular / tried
+        tried, (scores,) = period_scores(motion, groups, limits, None)
+        ratios = ventricular / tried
         best = np.argmax(
             np.where((np.abs(ratios - ratios.round()) < 0.12) & (ratios > 1.5), scores, 0) if only_multiples else scores
         )

@@ -8,7 +8,7 @@ from echotrack.errors import InputError
 from echotrack.fetal.augmentation import CROP_PX, Variation
 from echotrack.fetal.features import cells_of, features_for
 from echotrack.fetal.model import without_motion
-from echotrack.fetal.motion import bulk_flow, dense_flow
+from echotrack.fetal.motion import Flow
 from echotrack.fetal.parameters import NOMINAL_FPS, RADIUS_RANGE, WINDOW_PX, TrainingParameters
 from echotrack.fetal.patches import edge_maps
 from echotrack.fetal.reduction import Reduction, resized
@@ -161,12 +161,12 @@ class _Frame:
         if on_heart:
             points = np.vstack([points, pose[:2] + rng.normal(0, 0.06 * self.radius_px, (WINDOWS_ON_HEART, 2))])
         cells = cells_of(points, current.shape)
-        flow = dense_flow(previous, current)
+        velocity = Flow.between(previous, current).own / np.float32(self.interval_s)
         features, still_features = (
             features_for(self.parameters.features),
             features_for(without_motion(self.parameters.features)),
         )
-        moving = features.at(features.planes(current, (flow - bulk_flow(flow)) / np.float32(self.interval_s)), *cells)
+        moving = features.at(features.planes(current, velocity), *cells)
         still = still_features.at(still_features.planes(current), *cells)
         windows = [Windows(moving[:off_heart], still[:off_heart], "")]
         if on_heart:

@@ -49,6 +49,7 @@ class Smoother:
         self.pulse = Pulse(self.clip)
         self.radius = radius or Finder(model, self.pulse, threads, progress).radius(self.clip)
         self._evidence: dict[float, Evidence] = {}
+        self._radius_at: dict[tuple[int, float, float], float] = {}
 
     def _at(self, radius: float, progress: Progress) -> Evidence:
         if radius not in self._evidence:
@@ -66,9 +67,10 @@ class Smoother:
             radius = float(np.nanmedian(anchors.radius_px))
         elif len(placed) and self.given_radius is None:
             # A size measured on something that the user has just ruled out is worth nothing.
-            frame, centre = int(placed[0]), np.array([anchors.x_px[placed[0]], anchors.y_px[placed[0]]])
-            if not self._at(radius, progress).guide.sees_heart_near(frame, centre):
-                radius = Finder(self.model, self.pulse, self.threads, progress).radius(self.clip, (frame, centre))
+            frame, x, y = place = int(placed[0]), anchors.x_px[placed[0]], anchors.y_px[placed[0]]
+            if not self._at(radius, progress).guide.sees_heart_near(frame, np.array([x, y])):
+                finder, known = Finder(self.model, self.pulse, self.threads, progress), self._radius_at.get(place)
+                radius = self._radius_at[place] = known or finder.radius(self.clip, (frame, np.array([x, y])))
         return self.radius if abs(np.log(radius / self.radius)) < SAME_SIZE else radius
 
     def columns(self, anchors: FetalTrack, progress: Progress) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

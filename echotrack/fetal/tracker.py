@@ -13,15 +13,13 @@ from echotrack.errors import InputError
 from echotrack.fetal.area import sample_frames
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model import Model
-from echotrack.fetal.online import detect, estimate_columns, frame_times, observations, pins, thresholded, untimed
+from echotrack.fetal.online_run import OnlineRun
 from echotrack.fetal.parameters import FilterParameters
-from echotrack.fetal.particles import ParticleFilter
 from echotrack.fetal.reduction import Reduction
 from echotrack.fetal.smoothing import Smoother
 from echotrack.io.models import ModelFile, read_model
-from echotrack.progress import Progress, reporting, silent
+from echotrack.progress import Progress, silent
 from echotrack.recordings import Cine
-from echotrack.threads import thread_map
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
 
 METHODS = ("smooth", "filter", "frame")
@@ -73,6 +71,7 @@ class Tracker:
         if self._model.network is None and (self.method == "smooth" or radius is None):
             raise InputError("This model holds only the paper's forests; give --radius, and --method filter or frame.")
         self._smoother: Smoother | None = None
+        self._online: OnlineRun | None = None
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -113,33 +112,18 @@ class Tracker:
         return self._smoother
 
     def _frame_by_frame(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
-        cine, model = self.recording, self._model
         anchored_radii = anchors.radius_px[np.isfinite(anchors.radius_px)]
         radius = (
             float(np.median(anchored_radii))
             if len(anchored_radii)
             else self.radius or self._whole_clip(progress).radius
         )
-        reduction = self.reduction.scaled(model.radius_px / radius)
-        times_s = frame_times(cine)
-        observed = observations(model, map(reduction.apply, cine.frames), times_s, self.threads)
-        if self.method == "frame":
-            estimates = thread_map(lambda pair: thresholded(detect(pair[0], reduction.mask)), observed, self.threads)
-        else:
-            parameters = untimed(self.filter_parameters) if cine.times_s is None else self.filter_parameters
-            engine = ParticleFilter(
-                model.dynamics, parameters, reduction.mask, model.radius_px, np.random.default_rng(self.seed)
+        if self._online is None or self._online.radius != radius:
+            parameters = self.filter_parameters if self.method == "filter" else None
+            self._online = OnlineRun(
+                self.recording, self.reduction, self._model, radius, parameters, self.seed, self.threads
             )
-            steps = zip(observed, np.diff(times_s, prepend=times_s[0]), pins(anchors, model, reduction), strict=True)
-            estimates = (engine.step(*pair, interval_s, pin) for pair, interval_s, pin in steps)
-        columns = estimate_columns(
-            list(reporting(estimates, len(times_s), "Tracking", progress)), model, reduction, radius
-        )
-        if cine.times_s is None:
-            columns["heart_rate_bpm"][:] = np.nan
-        if len(times_s) == 1:
-            columns["phase_rad"][:] = columns["heart_rate_bpm"][:] = np.nan
-        return columns
+        return self._online.columns(anchors, progress)
 
 
 def finished(columns: dict[str, np.ndarray], anchors: FetalTrack, findings: dict[str, Any]) -> FetalTrack:

@@ -43,14 +43,13 @@ def train(
     rng = np.random.default_rng(seed)
     with single_threaded_libraries():
         samples = gather_samples(cases, parameters, rng, threads, progress)
-        start = Model.from_file(read_model("fetal")) if from_bundled and parameters.pose_network else None
-        model = fit(samples, parameters, start, rng, threads, progress)
+        model = fit(samples, parameters, from_bundled, rng, threads, progress)
     subjects = len({case.subject for case in cases})
     return model.to_file(
         parameters,
         name="user-trained fetal model",
         trained_on=f"{len(cases)} recordings of {subjects} subjects"
-        + (", starting from the bundled model." if start else "."),
+        + (", starting from the bundled model." if from_bundled and model.network else "."),
         unchecked="No output has been checked beyond the cross-validation on those recordings.",
     )
 
@@ -74,7 +73,7 @@ def gather_samples(
 def fit(
     samples: Sequence[Samples],
     parameters: TrainingParameters,
-    start: Model | None,
+    from_bundled: bool,
     rng: np.random.Generator,
     threads: int | None,
     progress: Progress,
@@ -96,6 +95,7 @@ def fit(
     dynamics = Dynamics.fit([(case.track, case.pixel_aspect) for case in samples], views)
     still_forest = network = None
     if parameters.pose_network:
+        start = Model.from_file(read_model("fetal")) if from_bundled else None
         still = {view: np.concatenate([windows.still for windows in group]) for view, group in groups.items()}
         background, still_features = still.pop(""), features_for(without_motion(parameters.features))
         still_forest = _classifier(

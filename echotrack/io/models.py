@@ -5,6 +5,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,15 @@ class ModelFile:
 
 def read_model(kind: str, path: PathLike | None = None) -> ModelFile:
     """The model at `path`, or the bundled one."""
-    path = BUNDLED / f"{kind}.npz" if path is None else path
+    return _bundled(kind) if path is None else _read(kind, path)
+
+
+@cache
+def _bundled(kind: str) -> ModelFile:
+    return _read(kind, BUNDLED / f"{kind}.npz")
+
+
+def _read(kind: str, path: PathLike) -> ModelFile:
     with decoding(Path(path), "is damaged or not a model; give a file that `train` wrote."):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
