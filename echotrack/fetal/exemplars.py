@@ -46,7 +46,7 @@ class Matcher:
     def follow(self, frame: int, pose: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pose and the log odds, in each of `frames`, of what lies at `pose` in `frame`."""
         key = frame, pose.tobytes()
-        look = self._looks[key] = self._looks.pop(key, None) or self._learn(frame, pose)
+        look = self._looks[key] = self._looks.pop(key) if key in self._looks else self._learn(frame, pose)
         if len(self._looks) > LOOKS_KEPT:
             del self._looks[next(iter(self._looks))]
         unmatched = frames[np.isnan(look.matches[frames, 0])]
