@@ -70,7 +70,7 @@ def test_sampling_equals_scipys_linear_interpolation(volume, rng):
     pose = sampling.affine(Rotation.random(rng=rng).as_matrix(), np.array([15.0, 16, 17]))
     offsets = rng.uniform(-8, 8, (100, 3))
     naive = ndimage.map_coordinates(volume.astype(float), sampling.transform(pose, offsets).T, order=1)
-    assert sampling.sample(volume, pose[None], offsets, 0.0)[0] == pytest.approx(naive, abs=1e-3)
+    assert sampling.sample(volume, pose[None], sampling.by_axis(offsets), 0.0)[0] == pytest.approx(naive, abs=1e-3)
 
 
 def test_shrinking_equals_a_tent_filter_on_each_axis(volume):
@@ -79,7 +79,9 @@ def test_shrinking_equals_a_tent_filter_on_each_axis(volume):
         centres = np.arange(0, len(naive) - 1 + 1e-9, step)
         tent = np.maximum(max(step, 1) - np.abs(centres[:, None] - np.arange(len(naive))), 0)
         naive = np.tensordot(naive, tent / tent.sum(axis=1, keepdims=True), (0, 1))
-    assert np.abs(sampling.shrink(volume, steps) - naive).max() <= 0.501
+    errors = sampling.shrink(volume, steps) - naive
+    assert np.abs(errors).max() <= 1.5  # each of the three passes rounds
+    assert abs(errors.mean()) < 0.2
 
 
 def test_local_contrast_equals_its_definition(texture):

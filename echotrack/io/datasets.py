@@ -1,6 +1,5 @@
 """Datasets: a folder for each subject, holding recordings with their accepted tracks beside them."""
 
-import gzip
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -138,6 +137,8 @@ def scan_mask(cine: Cine, scan_area: Any) -> np.ndarray:
 
 def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, *, overwrite: bool = True) -> None:
     """Write a `.seq.nrrd` that Slicer opens, one frame at a time. Unknown spacing is written as 1 mm."""
+    from isal import igzip  # Slicer's own process reads this module, and lacks that library
+
     count, *sides = recording.frames.shape
     if isinstance(recording, Cine):
         ijk_to_lps, sides = np.diag([*(recording.mm_per_pixel or (1.0, 1.0)), 1.0, 1.0]), [1, *sides]
@@ -164,6 +165,6 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
     mask = scan_mask(recording, scan_area) if isinstance(recording, Cine) and scan_area is not None else np.uint8(1)
     with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         file.write("\n".join([*header, "\n"]).encode("ascii"))
-        with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
+        with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
             for frame in recording.frames:
                 compressed.write((frame * mask).tobytes())

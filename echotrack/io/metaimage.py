@@ -1,13 +1,13 @@
 """MetaImage (.mha, .mhd). ITK's reader passes over damage in compressed data, and holds a long clip in memory."""
 
 import io
-import zlib
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from echotrack.errors import FileError
 from echotrack.io import calibration
@@ -76,7 +76,7 @@ class _Inflating:
 
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self._start, self.close = file, file.tell(), file.close
-        self._inflater, self._position = zlib.decompressobj(), 0
+        self._inflater, self._position = isal_zlib.decompressobj(), 0
 
     def tell(self) -> int:
         return self._position
@@ -84,7 +84,7 @@ class _Inflating:
     def seek(self, position: int) -> None:
         if position < self._position:
             self._file.seek(self._start)
-            self._inflater, self._position = zlib.decompressobj(), 0
+            self._inflater, self._position = isal_zlib.decompressobj(), 0
         while self._position < position and self.read(min(position - self._position, CHUNK_BYTES)):
             pass
 

@@ -1,6 +1,5 @@
 """NIfTI. nibabel reads the header: ITK would hold the data twice, and silently turn NaN into 0."""
 
-import gzip
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 
 from echotrack.io import calibration
 from echotrack.io.grids import CHANNEL, SPACE, TIME, Grid, Slabs
@@ -50,7 +50,7 @@ def read_grid(path: Path) -> Grid:
 
 
 def _open(path: Path) -> Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    return igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _ijk_to_ras(header: Any) -> np.ndarray:

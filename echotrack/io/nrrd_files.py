@@ -1,7 +1,6 @@
 """NRRD, and with it Slicer's sequences in their old, new and colour layouts."""
 
 import bz2
-import gzip
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,14 +9,15 @@ from urllib.parse import unquote
 
 import nrrd
 import numpy as np
+from isal import igzip
 from nrrd.reader import _determine_datatype
 
 from echotrack.io import calibration, limits
 from echotrack.io.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file
 
 DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    "gzip": gzip.open,
-    "gz": gzip.open,
+    "gzip": igzip.open,
+    "gz": igzip.open,
     "bzip2": bz2.open,
     "bz2": bz2.open,
 }

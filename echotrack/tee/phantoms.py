@@ -268,16 +268,19 @@ def _insonate(
 def _scan_convert(
     image: np.ndarray, depths: np.ndarray, half_angles: np.ndarray, voxel_to_probe: np.ndarray, out: np.ndarray
 ) -> None:
-    columns = np.empty(out.shape[2])
+    points = np.empty((3, out.shape[2]), np.float32)
     for k in range(1, out.shape[0]):
         z = k * voxel_to_probe[2, 2]
         for i in range(out.shape[2]):
             x = i * voxel_to_probe[0, 0] + voxel_to_probe[0, 3]
-            columns[i] = (np.arctan(x / z) / half_angles[0] + 1) / 2 * (image.shape[2] - 1)
+            points[2, i] = (np.arctan(x / z) / half_angles[0] + 1) / 2 * (image.shape[2] - 1)
         for j in range(out.shape[1]):
             y = j * voxel_to_probe[1, 1] + voxel_to_probe[1, 3]
             row = (np.arctan(y / z) / half_angles[1] + 1) / 2 * (image.shape[1] - 1)
-            for i in range(out.shape[2] if 0 <= row <= image.shape[1] - 1 else 0):
+            if not 0 <= row <= image.shape[1] - 1:
+                continue
+            for i in range(out.shape[2]):
                 x = i * voxel_to_probe[0, 0] + voxel_to_probe[0, 3]
-                sample = (np.sqrt(x * x + y * y + z * z) - depths[0]) / (depths[1] - depths[0])
-                out[k, j, i] = interpolate(image, sample, row, columns[i], 0.0) + 0.5
+                points[0, i], points[1, i] = (np.sqrt(x * x + y * y + z * z) - depths[0]) / (depths[1] - depths[0]), row
+            for i, grey in enumerate(interpolate(image, points, 0.0)):
+                out[k, j, i] = grey + 0.5

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from echotrack.tee.contrast import FLAT
-from echotrack.tee.sampling import interpolate, lattice, place
+from echotrack.tee.sampling import by_axis, interpolate, lattice, place
 from echotrack.tee.scans import STEPS_MM, Frame
 
 _MOST_POINTS = 2000
@@ -30,11 +30,11 @@ class Window:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        return lattice(*[(np.arange(self.side) - self.side // 2) * self.step_mm] * 3)
+        return by_axis(lattice(*[(np.arange(self.side) - self.side // 2) * self.step_mm] * 3))
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return np.exp(-(self.offsets**2).sum(axis=1) / (2 * self.sigma_mm**2))
+        return np.exp(-(self.offsets**2).sum(axis=0) / (2 * self.sigma_mm**2))
 
     def view(self, frame: Frame, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The greys under a warp, and which of them lie in the sector."""
@@ -66,8 +66,8 @@ class Template:
         weights = weights.astype(np.float32)
         gradient, worth = _gradient(middle, weights, window.side, window.step_mm)
         rank = max(len(worth) - _MOST_POINTS, 0)
-        kept = np.flatnonzero(worth > max(np.partition(worth, rank)[rank], 0.03 * worth.max()))
-        self._offsets, self._greys, self._weights = window.offsets.take(kept, axis=0), middle[kept], weights[kept]
+        kept = np.flatnonzero(worth > max(np.sort(worth)[rank], 0.03 * worth.max()))
+        self._offsets, self._greys, self._weights = window.offsets.take(kept, axis=1), middle[kept], weights[kept]
         self._jacobian = _jacobian(gradient, kept, self._offsets)
         self._stiffness = np.array(([window.strain**-2] * 3 + [window.shift_mm**-2]) * 3)
 
@@ -121,7 +121,7 @@ def _jacobian(gradient: np.ndarray, kept: np.ndarray, offsets: np.ndarray) -> np
     jacobian = np.empty((12, len(kept)), np.float32)
     for row in range(12):
         for p in range(len(kept)):
-            jacobian[row, p] = gradient[row // 4, kept[p]] * (offsets[p, row % 4] if row % 4 < 3 else 1.0)
+            jacobian[row, p] = gradient[row // 4, kept[p]] * (offsets[row % 4, p] if row % 4 < 3 else 1.0)
     return jacobian
 
 
@@ -129,12 +129,18 @@ def _jacobian(gradient: np.ndarray, kept: np.ndarray, offsets: np.ndarray) -> np
 def _view(
     volume: np.ndarray, inside: np.ndarray, warp: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    greys, within = np.empty(len(offsets), np.float32), np.empty(len(offsets), np.bool_)
-    for p in range(len(offsets)):
-        z, y, x = place(warp, offsets[p, 0], offsets[p, 1], offsets[p, 2])
-        grey = interpolate(volume, z, y, x, -1.0)
-        within[p] = grey >= 0 and inside[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] > 0
-        greys[p] = grey if within[p] else FLAT
+    points = place(warp, offsets)
+    greys, within = interpolate(volume, points, -1.0), np.empty(points.shape[1], np.bool_)
+    nearest, sector = np.zeros(len(greys), np.uint32), inside.reshape(-1)
+    for axis in range(3):
+        length = np.uint32(volume.shape[axis])
+        for p in range(len(greys)):
+            at = points[axis, p] + np.float32(0.5) if greys[p] >= 0 else np.float32(0)
+            nearest[p] = nearest[p] * length + np.uint32(np.int32(at))
+    for p in range(len(greys)):
+        within[p] = (greys[p] >= 0) & (sector[nearest[p]] > 0)
+    for p in range(len(greys)):
+        greys[p] = greys[p] if within[p] else np.float32(FLAT)
     return greys, within
 
 
@@ -166,10 +172,10 @@ def _align(
         if covered < 0.15 * whole or covered < 1:
             normal[:] = 0
             return 0.0, normal
-        match = _moments(greys, seen, present)[3] * min(1.0, 1.6 * covered / whole)
+        match = moments(greys, seen, present)[3] * min(1.0, 1.6 * covered / whole)
         for p in range(count):
             weighted[p] = present[p] * trust[p]
-        old, new, gain, _ = _moments(greys, seen, weighted)
+        old, new, gain, _ = moments(greys, seen, weighted)
         typical = total = 1e-6
         for p in range(count):
             residual[p] = greys[p] - old - (seen[p] - new) / gain
@@ -203,7 +209,7 @@ _SAMPLES_PER_SPECKLE = 6.0  # neighbouring residuals are not independent
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _moments(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float]:
+def moments(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float]:
     """Both means, the ratio of the spreads, and the correlation."""
     total = a = b = aa = bb = ab = 0.0
     for p in range(len(old)):

@@ -2,57 +2,75 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from numba import njit
 
 
+@njit(cache=True, nogil=True, fastmath={"contract"})  # a NaN must still count as outside
+def interpolate(volume: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
+    """Trilinear interpolation at `by_axis` points; `beyond` outside. Each loop does one thing, to vectorise."""
+    count, (_, rows, columns), zero = points.shape[1], volume.shape, np.float32(0)
+    starts, within = np.zeros(count, np.uint32), np.ones(count, np.bool_)
+    shares, lines = np.empty((3, count), np.float32), np.empty((4, count), np.float32)
+    for axis in range(3):
+        length, last = np.uint32(volume.shape[axis]), np.float32(volume.shape[axis] - 1)
+        for p in range(count):
+            at = points[axis, p]
+            fits = (at >= zero) & (at < last)
+            whole = np.int32(at if fits else zero)
+            shares[axis, p], starts[p] = at - np.float32(whole), starts[p] * length + np.uint32(whole)
+            within[p] &= fits
+    greys = volume.reshape(-1)
+    for line, step in enumerate((0, columns, rows * columns, (rows + 1) * columns)):
+        firsts, seconds = greys[step:], greys[step + 1 :]
+        for p in range(count):
+            lines[line, p] = _between(np.float32(firsts[starts[p]]), np.float32(seconds[starts[p]]), shares[2, p])
+    values = np.empty(count, np.float32)
+    for p in range(count):
+        near, far = _between(lines[0, p], lines[1, p], shares[1, p]), _between(lines[2, p], lines[3, p], shares[1, p])
+        values[p] = _between(near, far, shares[0, p]) if within[p] else np.float32(beyond)
+    return values
+
+
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def interpolate(volume: np.ndarray, z: float, y: float, x: float, beyond: float) -> float:
-    """Trilinear interpolation; `beyond` outside the array."""
-    depth, rows, columns = volume.shape
-    if not (0 <= z < depth - 1 and 0 <= y < rows - 1 and 0 <= x < columns - 1):
-        return beyond
-    # Unsigned indices spare numba's test for negative ones.
-    k, j, i, one = np.uint32(z), np.uint32(y), np.uint32(x), np.uint32(1)
-    z, y, x = z - k, y - j, x - i
-    near = (volume[k, j, i] * (1 - x) + volume[k, j, i + one] * x) * (1 - y)
-    near += (volume[k, j + one, i] * (1 - x) + volume[k, j + one, i + one] * x) * y
-    far = (volume[k + one, j, i] * (1 - x) + volume[k + one, j, i + one] * x) * (1 - y)
-    far += (volume[k + one, j + one, i] * (1 - x) + volume[k + one, j + one, i + one] * x) * y
-    return near + (far - near) * z
+def _between(first: np.float32, second: np.float32, share: np.float32) -> np.float32:
+    return first + (second - first) * share
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def place(pose: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """`transform` for the kernels, whose points are `by_axis`."""
+    points = np.empty(offsets.shape, np.float32)
+    for axis in range(3):
+        a, b, c = np.float32(pose[axis, 0]), np.float32(pose[axis, 1]), np.float32(pose[axis, 2])
+        shift = np.float32(pose[axis, 3])
+        for p in range(offsets.shape[1]):
+            points[axis, p] = a * offsets[0, p] + b * offsets[1, p] + c * offsets[2, p] + shift
+    return points
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def sample(volume: np.ndarray, poses: np.ndarray, offsets: np.ndarray, beyond: float) -> np.ndarray:
-    """The volume at every offset (P, 3) under every affine pose (N, 3, 4), as (N, P)."""
-    values = np.empty((len(poses), len(offsets)), np.float32)
+    """The volume at all P `by_axis` offsets under every affine pose (N, 3, 4), as (N, P)."""
+    values = np.empty((len(poses), offsets.shape[1]), np.float32)
     for n in range(len(poses)):
-        pose = poses[n]
-        for p in range(len(offsets)):
-            z, y, x = place(pose, offsets[p, 0], offsets[p, 1], offsets[p, 2])
-            values[n, p] = interpolate(volume, z, y, x, beyond)
+        own = interpolate(volume, place(poses[n], offsets), beyond)
+        for p in range(len(own)):
+            values[n, p] = own[p]
     return values
 
 
-@njit(cache=True, nogil=True, fastmath=True)
 def resample(volume: np.ndarray, pose: np.ndarray, depth: int, rows: int, columns: int, beyond: float) -> np.ndarray:
     """A box whose voxel (k, j, i) is the volume at `pose` of (k, j, i)."""
-    box = np.empty((depth, rows, columns), np.uint8)
-    for k in range(depth):
-        for j in range(rows):
-            for i in range(columns):
-                z, y, x = place(pose, k, j, i)
-                box[k, j, i] = int(interpolate(volume, z, y, x, beyond) + 0.5)
-    return box
+    planes = affine(pose[:, :3], pose[:, 3] + np.arange(depth)[:, None] * pose[:, 0])
+    greys = sample(volume, planes, np.indices((1, rows, columns), np.float32).reshape(3, -1), beyond)
+    return cv2.convertScaleAbs(greys).reshape(depth, rows, columns)
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def place(pose: np.ndarray, a: float, b: float, c: float) -> tuple[float, float, float]:
-    return (
-        pose[0, 0] * a + pose[0, 1] * b + pose[0, 2] * c + pose[0, 3],
-        pose[1, 0] * a + pose[1, 1] * b + pose[1, 2] * c + pose[1, 3],
-        pose[2, 0] * a + pose[2, 1] * b + pose[2, 2] * c + pose[2, 3],
-    )
+def by_axis(points: np.ndarray) -> np.ndarray:
+    """Points (P, 3) as the kernels take them: (3, P) float32."""
+    return np.ascontiguousarray(points.T, np.float32)
 
 
 def lattice(*axes: np.ndarray) -> np.ndarray:
@@ -78,55 +96,39 @@ def affine(linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
 
 def shrink(volume: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Every `steps`-th voxel along each axis, fractions allowed, smoothed against aliasing. Voxel 0 stays in place."""
-    taps = [_tent(length, float(step)) for length, step in zip(volume.shape, steps, strict=True)]
-    return _filter(np.require(volume, np.uint8, ["C", "W"]), *taps[0], *taps[1], *taps[2])
+    along_k, along_j, along_i = (_tent(length, float(step)) for length, step in zip(volume.shape, steps, strict=True))
+    depth, rows, columns = volume.shape
+    volume = _blend_rows(np.require(volume, np.uint8, ["C", "W"]).reshape(1, depth, -1), *along_k)
+    volume = _blend_rows(volume.reshape(-1, rows, columns), *along_j)
+    # The last axis is turned to the front and back, so that its sums too run along rows.
+    turned = _blend_rows(cv2.transpose(volume.reshape(-1, columns))[None], *along_i)
+    return cv2.transpose(turned[0]).reshape(*volume.shape[:2], -1)
 
 
 @lru_cache(maxsize=64)
 def _tent(length: int, step: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each output sample, its first input sample and the weights from there on."""
+    """For each output sample, its first input sample and the weights from there on, which add up to 256."""
     width = max(step, 1.0)
     count = min(int(np.ceil(2 * width - 1e-6)), length)
     centres = np.arange(int((length - 1) / step) + 1) * step
     first = np.clip(np.floor(centres - width) + 1, 0, length - count)
-    weights = np.maximum(width - np.abs(first[:, None] + np.arange(count) - centres[:, None]), 0)
-    return first.astype(np.uint32), (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    totals = np.maximum(width - np.abs(first[:, None] + np.arange(count) - centres[:, None]), 0).cumsum(axis=1)
+    return first.astype(np.uint32), np.diff(np.rint(256 * totals / totals[:, -1:]), prepend=0).astype(np.uint16)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _filter(
-    volume: np.ndarray,
-    first_k: np.ndarray,
-    weights_k: np.ndarray,
-    first_j: np.ndarray,
-    weights_j: np.ndarray,
-    first_i: np.ndarray,
-    weights_i: np.ndarray,
-) -> np.ndarray:
-    """One pass over the volume. Each plane is turned before its last axis is filtered, so all sums run along rows."""
-    _, rows, columns = volume.shape
-    out = np.empty((len(first_k), len(first_j), len(first_i)), np.uint8)
-    plane, line = np.empty((rows, columns), np.float32), np.empty(columns, np.float32)
-    turned, across = np.empty((columns, len(first_j)), np.float32), np.empty(len(first_j), np.float32)
-    planes, flat = volume.reshape(len(volume), -1), plane.reshape(-1)
-    for k in range(len(first_k)):
-        _blend_rows(planes, first_k[k], weights_k[k], flat)
-        for j in range(len(first_j)):
-            _blend_rows(plane, first_j[j], weights_j[j], line)
-            for i in range(columns):
-                turned[i, j] = line[i]
-        for i in range(len(first_i)):
-            _blend_rows(turned, first_i[i], weights_i[i], across)
-            for j in range(len(first_j)):
-                out[k, j, i] = np.int32(across[j] + np.float32(0.5))
+@njit(cache=True, nogil=True)
+def _blend_rows(planes: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """In 16-bit integers, of which a vector holds twice as many as of floats."""
+    out = np.empty((len(planes), len(first), planes.shape[2]), np.uint8)
+    sums = np.empty(planes.shape[2], np.uint16)
+    for plane in range(len(planes)):
+        for row in range(len(first)):
+            for n in range(len(sums)):
+                sums[n] = 128
+            for tap in range(weights.shape[1]):
+                source, weight = np.uint32(first[row] + tap), weights[row, tap]
+                for n in range(len(sums)):
+                    sums[n] += np.uint16(weight * planes[plane, source, n])
+            for n in range(len(sums)):
+                out[plane, row, n] = sums[n] >> 8
     return out
-
-
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
-def _blend_rows(rows: np.ndarray, first: int, weights: np.ndarray, out: np.ndarray) -> None:
-    for n in range(len(out)):
-        out[n] = 0
-    for tap in range(len(weights)):
-        row, weight = np.uint32(first + tap), weights[tap]
-        for n in range(len(out)):
-            out[n] += weight * np.float32(rows[row, n])

@@ -14,7 +14,7 @@ from echotrack.errors import InputError
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Volumes
 from echotrack.tee.contrast import contrast_pyramid
-from echotrack.tee.sampling import sample, shrink, transform, untransform
+from echotrack.tee.sampling import by_axis, sample, shrink, transform, untransform
 from echotrack.threads import thread_map
 
 STEPS_MM = (1, 2, 4)
@@ -36,7 +36,7 @@ class Frame:
         return contrast_pyramid(self.levels[0], self.levels[1], self.inside[1])
 
     def sample(self, level: int, poses: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        return sample(self.levels[level], poses.reshape(-1, 3, 4) / STEPS_MM[level], offsets, NEUTRAL)
+        return sample(self.levels[level], poses.reshape(-1, 3, 4) / STEPS_MM[level], by_axis(offsets), NEUTRAL)
 
     def in_sector(self, points: np.ndarray, level: int = 0) -> np.ndarray:
         inside = self.inside[level]
