@@ -1,5 +1,7 @@
 """The heart's size in a clip, and the places in each frame where the heart may be."""
 
+from itertools import chain
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -20,6 +22,7 @@ USUAL_RADIUS = 0.13  # over the scan's size
 SEARCH_INTERVAL_S = 0.2  # between full searches; in the frames between, their finds are followed
 PROPOSALS = 8
 KEPT = 3  # from each full search
+FOLLOWED_TOGETHER = 12  # frames: the network is much quicker on many poses at once
 
 
 class Finder:
@@ -69,20 +72,25 @@ class Finder:
             best = np.argsort(-self._in_context(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
             return hearts.poses[np.resize(best, KEPT)]
 
-        seeds = list(reporting(thread_map(search, keys.tolist(), self.threads), len(keys), "Searching", self.progress))
+        searches = thread_map(search, keys.tolist(), self.threads)
+        seeds = np.array(list(reporting(searches, len(keys), "Searching", self.progress)))
 
-        def follow(frame: int) -> Hearts:
+        def follow(frames: np.ndarray) -> list[Hearts]:
             assert self.model.network is not None
-            after = min(int(np.searchsorted(keys, frame, side="right")), len(keys) - 1)
-            poses = np.concatenate(
-                [clip.probe.carried(seeds[key], keys[key], frame) for key in (max(after - 1, 0), after)]
+            after = np.minimum(np.searchsorted(keys, frames, side="right"), len(keys) - 1)
+            nearest = np.column_stack([np.maximum(after - 1, 0), after])
+            poses = clip.probe.carried(seeds[nearest], keys[nearest, None], frames[:, None, None]).reshape(-1, 4)
+            maps, which = (
+                np.array([edge_maps(clip.frames[frame]) for frame in frames]),
+                np.arange(len(poses)) // (2 * KEPT),
             )
-            maps = edge_maps(clip.frames[frame])
-            poses = improved(poses, self.model.network.judge(maps[None], np.zeros(len(poses)), poses))
-            return self._in_context(judged(self.model.network, maps, poses), frame, clip.reduction)
+            poses = improved(poses, self.model.network.judge(maps, which, poses))
+            hearts = judged(self.model.network, maps, which, poses)
+            return [self._in_context(hearts.taken(which == n), frame, clip.reduction) for n, frame in enumerate(frames)]
 
-        hearts = reporting(thread_map(follow, range(len(clip)), self.threads), len(clip), "Following", self.progress)
-        return Hearts(*map(np.array, zip(*hearts, strict=True)))
+        batches = np.split(np.arange(len(clip)), range(FOLLOWED_TOGETHER, len(clip), FOLLOWED_TOGETHER))
+        followed = chain.from_iterable(thread_map(follow, batches, self.threads))
+        return Hearts(*map(np.array, zip(*reporting(followed, len(clip), "Following", self.progress), strict=True)))
 
     def _centres(self, frame: int, image: np.ndarray, reduction: Reduction, count: int) -> np.ndarray:
         beating = reduction.to_working(self.pulse.peak(frame, self.model.radius_px / reduction.scale))
@@ -94,6 +102,5 @@ class Finder:
         )
         # There are more places for a small heart to seem to be, so one must be more convincing.
         beat += 2 * min(np.log(self.model.radius_px / reduction.scale / reduction.extent_px / USUAL_RADIUS), 0)
-        cols, rows = np.clip(hearts.poses[:, :2].round(), -1, reduction.size).astype(int).T
-        inside = np.pad(reduction.mask, 1)[rows + 1, cols + 1] > 0
+        inside = reduction.holds(hearts.poses[:, :2])
         return hearts._replace(log_odds=hearts.log_odds + np.where(inside, beat, -30)[:, None])

@@ -11,7 +11,7 @@ from echotrack.fetal.patches import edge_maps, stepped, steps_between
 from echotrack.fetal.pulse import FEWEST_FRAMES
 from echotrack.fetal.route import FORBIDDEN, Route, best_route, steadied
 from echotrack.fetal.search import Hearts, settle
-from echotrack.measure.fetal import stretches
+from echotrack.measure.runs import stretches
 from echotrack.tracks import HIDDEN, OTHER_VIEW, FetalTrack
 
 HEART_LOG_ODDS = 3.8  # what a candidate must beat: the best of a whole search is seldom below 0, even with no heart

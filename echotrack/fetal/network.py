@@ -73,7 +73,8 @@ class Network:
 
 def improved(poses: np.ndarray, verdict: Verdict) -> np.ndarray:
     """`poses` after a step towards the likeliest view or, if none is at all likely, towards any heart."""
-    classes = np.pad(verdict.beliefs[:, :-1], ((0, 0), (0, 1)), constant_values=UNLIKELY).argmax(axis=1)
+    views = verdict.beliefs[:, :-1]
+    classes = np.where(views.max(axis=1) >= UNLIKELY, views.argmax(axis=1), -1)
     return stepped(poses, np.clip(verdict.steps[np.arange(len(poses)), classes], -2.5, 2.5) * STEP_SCALE)
 
 

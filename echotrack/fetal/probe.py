@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median  # NumPy's is ten times slower on so few values
+from typing import Any
 
 import cv2
 import numpy as np
@@ -39,10 +41,14 @@ class ProbeMotion:
     def scaled(self, scale: float) -> "ProbeMotion":
         return ProbeMotion(self.turns, self.shifts * scale)
 
+    def moved(self, points: Any, source: np.ndarray | int, target: np.ndarray | int) -> np.ndarray:
+        """Points x + iy of frame `source`, where the probe alone would put them in frame `target`."""
+        return (points - self.shifts[source]) * (self.turns[target] / self.turns[source]) + self.shifts[target]
+
     def carried(self, poses: np.ndarray, source: np.ndarray | int, target: np.ndarray | int) -> np.ndarray:
-        """Poses of frame `source`, where the probe alone would put them in frame `target`. The arguments broadcast."""
+        """The same for poses. The arguments broadcast."""
         turn = self.turns[target] / self.turns[source]
-        centres = (poses[..., 0] + 1j * poses[..., 1] - self.shifts[source]) * turn + self.shifts[target]
+        centres = self.moved(poses[..., 0] + 1j * poses[..., 1], source, target)
         return np.stack(
             np.broadcast_arrays(centres.real, centres.imag, poses[..., 2] - np.angle(turn), poses[..., 3]), axis=-1
         )
@@ -60,14 +66,16 @@ def _step(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tupl
         maxLevel=2,
         criteria=(3, 8, 0.03),
     )
-    starts, ends = (xy[found[:, 0] > 0].astype(float) @ (1, 1j) for xy in (points, ends))
-    if len(starts) < 4:
-        return 1, 0
+    starts, ends = (xy[found[:, 0] > 0].view(np.complex64)[:, 0].astype(complex) for xy in (points, ends))
+    return _rigid_fit(starts, ends) if len(starts) >= 4 else (1, 0)
+
+
+def _rigid_fit(starts: np.ndarray, ends: np.ndarray) -> tuple[complex, complex]:
     steps = ends - starts
-    turn, shift = 1 + 0j, complex(np.median(steps.real), np.median(steps.imag))
+    turn, shift = 1 + 0j, complex(median(steps.real.tolist()), median(steps.imag.tolist()))
     for _ in range(4):
         misses = np.abs(turn * starts + shift - ends)
-        weights = 1 / (1 + (misses / (np.median(misses) + 1e-3)) ** 2) ** 2
+        weights = 1 / (1 + (misses / (median(misses.tolist()) + 1e-3)) ** 2) ** 2
         start, end = weights @ starts / weights.sum(), weights @ ends / weights.sum()
         turn = np.exp(1j * np.angle(weights @ ((ends - end) * np.conj(starts - start))))
         shift = end - turn * start

@@ -90,21 +90,22 @@ class Pulse:
         if not self.windows:
             return np.zeros(len(centres))
         window, middle = self._nearest(frame)
-        poses = np.pad(self.small.reduction.to_working(centres), ((0, 0), (0, 2)))
         evidence, changes = self._log_odds_map(window, radius), self.windows[window][1]
-        cols, rows = (
-            np.clip(self.small.probe.carried(poses, frame, middle)[:, :2] / 2, 0, np.array(evidence.shape[::-1]) - 1)
-            .astype(int)
-            .T
+        places = self.small.probe.moved(self.small.reduction.to_working(centres) @ (1, 1j), frame, middle) / 2
+        rows, cols = (
+            along.clip(0, side - 1).astype(int)
+            for along, side in zip((places.imag, places.real), evidence.shape, strict=True)
         )
         # The window is long, so its word counts only while this place is really moving.
         reach, now = max(round(0.3 * radius * self.small.reduction.scale), 1), frame - self.starts[window]
-        moment = slice(max(now - self.length // 12, 0), now + self.length // 12 + 1)
-        shares = []
-        for row, col in zip(rows, cols, strict=True):
-            activity = changes[:, max(row - reach, 0) : row + reach + 1, max(col - reach, 0) : col + reach + 1]
-            shares.append(min(activity[moment].mean() / (0.7 * activity.mean() + 1e-6), 1))
-        return LOG_ODDS_RANGE[0] + (evidence[rows, cols] - LOG_ODDS_RANGE[0]) * shares
+        moment = changes[max(now - self.length // 12, 0) : now + self.length // 12 + 1].mean(axis=0)
+        current, usual = (
+            cv2.blur(activity, (2 * reach + 1,) * 2, borderType=cv2.BORDER_CONSTANT)[rows, cols]
+            for activity in (moment, changes.mean(axis=0))
+        )
+        return LOG_ODDS_RANGE[0] + (evidence[rows, cols] - LOG_ODDS_RANGE[0]) * np.minimum(
+            current / (0.7 * usual + 1e-6), 1
+        )
 
     def peak(self, frame: int, radius: float) -> np.ndarray:
         """The (x, y) in the recording that beats most like a heart of this radius: one row, or none."""
@@ -113,8 +114,8 @@ class Pulse:
         window, middle = self._nearest(frame)
         evidence = cv2.blur(self._log_odds_map(window, radius), (3, 3))
         row, col = np.unravel_index(evidence.argmax(), evidence.shape)
-        centre = self.small.probe.carried(np.array([[2 * col + 0.5, 2 * row + 0.5, 0, 0]]), middle, frame)[:, :2]
-        return self.small.reduction.to_recording(centre)[: int(evidence.max() > 0)]
+        centre = self.small.probe.moved(2 * (col + 1j * row) + 0.5 + 0.5j, middle, frame)
+        return self.small.reduction.to_recording(np.array([[centre.real, centre.imag]]))[: int(evidence.max() > 0)]
 
 
 def _blurred(planes: np.ndarray, sigma: float) -> np.ndarray:

@@ -60,6 +60,12 @@ class Reduction:
         (left, top), (right, bottom) = self._box
         return cv2.LUT(resized(frame[top:bottom, left:right], self.size), self.grey_levels) & self.mask
 
+    def holds(self, xy: np.ndarray) -> np.ndarray:
+        """Whether each of these working pixels lies in the scan."""
+        pixels = xy.round().astype(int)
+        cols, rows = nearest = pixels.T.clip(0, np.subtract(self.size, 1)[:, None])
+        return (self.mask[rows, cols] > 0) & (nearest == pixels.T).all(axis=0)
+
     def to_working(self, xy: np.ndarray) -> np.ndarray:
         first, last = self._box
         return (xy - first + 0.5) * self.size / (last - first) - 0.5
@@ -72,7 +78,7 @@ class Reduction:
 def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """Shrinks through exact halvings, which average as OpenCV's INTER_AREA does and are several times faster."""
     ratio = max(image.shape[1] / size[0], image.shape[0] / size[1])
-    halvings = max(math.ceil(math.log2(ratio)) - 1, 1) if ratio > 1 else 0
+    halvings = max(round(math.log2(ratio)) - 1, 1) if ratio > 1 else 0
     for remaining in reversed(range(halvings + 1)):
         image = cv2.resize(image, (size[0] << remaining, size[1] << remaining))
     return image

@@ -10,7 +10,7 @@ from echotrack.fetal.clip import Clip
 from echotrack.fetal.cycles import unwrapped_phases
 from echotrack.fetal.period import local_periods, period_scores
 from echotrack.fetal.phase_evidence import PhaseEvidence
-from echotrack.measure.fetal import stretches
+from echotrack.measure.runs import stretches
 
 PATCH_SIZE, PATCH_REACH = 24, 1.2
 BEATING_SCORE, ATRIAL_SCORE = 0.07, 0.15  # a motionless heart under a moving probe scores about 0.02

@@ -10,7 +10,7 @@ from echotrack.fetal.chains import best_path
 from echotrack.fetal.clip import Clip
 from echotrack.fetal.dynamics import wrapped
 from echotrack.fetal.parameters import NOMINAL_FPS
-from echotrack.measure.fetal import stretches
+from echotrack.measure.runs import stretches
 
 FORBIDDEN = -1e6
 # Costs are in log odds. Neighbouring frames repeat each other's mistakes, so a frame's evidence counts for less than 1.

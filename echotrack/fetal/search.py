@@ -61,13 +61,13 @@ def settle(model: Model, maps: np.ndarray, centres: np.ndarray, count: int) -> H
         verdict = model.network.judge(maps[None], np.zeros(len(poses)), poses)
         poses = improved(poses, verdict)[np.argsort(-verdict.log_odds.max(axis=1), kind="stable")[:kept]]
         poses[:, 3] = poses[:, 3].clip(*model.radius_px * np.exp([-LARGEST_SIZE_CHANGE, LARGEST_SIZE_CHANGE]))
-    hearts = judged(model.network, maps, poses)
+    hearts = judged(model.network, maps[None], np.zeros(len(poses)), poses)
     return hearts.taken(distinct(hearts)[:count])
 
 
-def judged(network: Network, maps: np.ndarray, poses: np.ndarray) -> Hearts:
+def judged(network: Network, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Hearts:
     """The verdict on each pose, which takes one more step."""
-    verdict = network.judge_both_ways(maps[None], np.zeros(len(poses)), poses)
+    verdict = network.judge_both_ways(maps, which, poses)
     return Hearts(improved(poses, verdict), verdict.log_odds, verdict.mirror_log_odds)
 
 

@@ -15,7 +15,7 @@ from echotrack.fetal.reduction import Reduction
 from echotrack.fetal.rhythm import Rhythm, find_rhythm
 from echotrack.fetal.route import steadied
 from echotrack.fetal.search import Hearts
-from echotrack.measure.fetal import stretches
+from echotrack.measure.runs import stretches
 from echotrack.progress import Progress
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from echotrack.measure.runs import stretches
 from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
@@ -13,15 +14,6 @@ IRREGULAR_SHARE = 0.15  # by which an early or late beat differs from the median
 ERRATIC_SHARE = 0.1  # of steps that run backwards, beyond which phases give no beats
 M_MODE_SAMPLES = 160
 M_MODE_REACH = 1.4  # radii either side
-
-
-def stretches(values: np.ndarray, only: Any = None) -> list[tuple[int, int]]:
-    """The first and last index of each run of equal values, or of each run of the value `only`."""
-    if len(values) == 0:
-        return []
-    firsts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
-    runs = zip(firsts.tolist(), [*(firsts[1:] - 1).tolist(), len(values) - 1], strict=True)
-    return [(first, last) for first, last in runs if only is None or values[first] == only]
 
 
 def shows_heart(track: FetalTrack) -> np.ndarray:
@@ -144,23 +136,25 @@ def _number(reduce: Any, values: Any, decimals: int) -> float | None:
 
 
 def m_mode(cine: Cine, track: FetalTrack) -> np.ndarray:
-    """(samples, frames) uint8 along a line that moves with the heart, apex at the top. Black where it is hidden.
+    """(samples, frames) uint8 along a line that moves with the heart, apex at the top. Black where it is hidden."""
+    return np.column_stack(list(map(MMode(track, cine.pixel_aspect).line, cine.frames, cine.frame_numbers)))
 
-    The line is slanted, so that it crosses a ventricle and the opposite atrium.
-    """
-    image = np.zeros((M_MODE_SAMPLES, len(cine.frames)), np.uint8)
-    usable = shows_heart(track) & np.isfinite(track.x_px + track.radius_px)
-    rows = dict(zip(track.frame[usable].tolist(), np.flatnonzero(usable), strict=True))
-    for index, frame in enumerate(cine.frames):
-        row = rows.get(cine.first_frame + index)
-        if row is None:
-            continue
-        angle = np.radians(
-            np.nan_to_num(track.orientation_deg[row] + (-35 if track.mirrored[row] == 1 else 35), nan=90)
-        )
-        steps = np.linspace(M_MODE_REACH, -M_MODE_REACH, M_MODE_SAMPLES) * track.radius_px[row]
-        x = np.round(track.x_px[row] + steps * np.cos(angle)).astype(int)
-        y = np.round(track.y_px[row] - steps * np.sin(angle) / cine.pixel_aspect).astype(int)
-        inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
-        image[inside, index] = frame[y[inside], x[inside]]
-    return image
+
+class MMode:
+    def __init__(self, track: FetalTrack, pixel_aspect: float) -> None:
+        heart = track.rows(shows_heart(track) & np.isfinite(track.x_px + track.radius_px))
+        self._rows = {frame: row for row, frame in enumerate(heart.frame.tolist())}
+        # The line is slanted, so that it crosses a ventricle and the opposite atrium.
+        slant = np.where(heart.mirrored == 1, -35, 35)
+        angles = np.radians(np.nan_to_num(heart.orientation_deg + slant, nan=90))[:, None]
+        steps = np.linspace(M_MODE_REACH, -M_MODE_REACH, M_MODE_SAMPLES) * heart.radius_px[:, None]
+        self._x = np.round(heart.x_px[:, None] + steps * np.cos(angles)).astype(int)
+        self._y = np.round(heart.y_px[:, None] - steps * np.sin(angles) / pixel_aspect).astype(int)
+
+    def line(self, frame: np.ndarray, number: int) -> np.ndarray:
+        line = np.zeros(M_MODE_SAMPLES, np.uint8)
+        if (row := self._rows.get(number)) is not None:
+            x, y = self._x[row], self._y[row]
+            inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
+            line[inside] = frame[y[inside], x[inside]]
+        return line

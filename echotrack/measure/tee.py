@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.errors import InputError
+from echotrack.measure.runs import consecutive
 from echotrack.measure.tee_landmarks import Landmarks
 from echotrack.tracks import LandmarkTrack
 
@@ -55,7 +56,7 @@ def summarise(track: LandmarkTrack, *, key_frames: Mapping[str, int | None] | No
         "found": found,
         "landmarks": landmarks.names,
         "mean_confidence": _number(landmarks.confidence.mean()) if found else None,
-        "doubtful_stretches": _stretches(landmarks.frames[columns["confidence"] < DOUBTFUL_CONFIDENCE])
+        "doubtful_stretches": consecutive(landmarks.frames[columns["confidence"] < DOUBTFUL_CONFIDENCE])
         if found
         else [],
     }
@@ -210,8 +211,3 @@ def _number(value: float) -> float | None:
 
 def _at(column: np.ndarray, row: int | None) -> float | None:
     return None if row is None else _number(column[row])
-
-
-def _stretches(frames: np.ndarray) -> list[list[int]]:
-    runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
-    return [[int(run[0]), int(run[-1])] for run in runs if len(run)]

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from echotrack.cases import Table
+from echotrack.measure.runs import consecutive
 from echotrack.report.colours import ANCHOR_COLOUR, DOUBT_COLOUR, view_colour
 from echotrack.report.words import heading
 from echotrack.tracks import HIDDEN, FetalTrack
@@ -32,7 +33,7 @@ def timeline(track: FetalTrack, frames: np.ndarray, doubtful: Sequence[Sequence[
     axes = _over_frames(frames, "confidence", 1.7)
     views = np.where(track.visible == HIDDEN, "", track.view)
     for view in filter(None, dict.fromkeys(views)):
-        runs = _runs(track.frame[views == view])
+        runs = [(first - 0.5, last - first + 1) for first, last in consecutive(track.frame[views == view])]
         axes.broken_barh(runs, (1.08, 0.24), color=view_colour(view), label=f" {view}")
     axes.plot(track.frame, track.confidence, color=INK, linewidth=1.2)
     _shade(axes, doubtful)
@@ -130,10 +131,6 @@ def _over_frames(frames: np.ndarray, y_label: str, height_inches: float) -> Axes
 def _shade(axes: Axes, stretches: Sequence[Sequence[int]]) -> None:
     spans = [(first - 0.5, last - first + 1) for first, last in stretches]
     axes.broken_barh(spans, (0, 1), color=DOUBT_COLOUR, alpha=0.2, linewidth=0, transform=axes.get_xaxis_transform())
-
-
-def _runs(frames: np.ndarray) -> list[tuple[float, float]]:
-    return [(run[0] - 0.5, len(run)) for run in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)]
 
 
 def _chart(title: str, axes: Axes, explanation: str = "") -> Chart:

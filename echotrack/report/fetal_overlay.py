@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from echotrack.io.datasets import scan_mask
+from echotrack.measure.fetal import MMode
 from echotrack.recordings import Cine
 from echotrack.report import drawing
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour
@@ -25,15 +26,28 @@ class FetalOverlay:
         zoom = LONGEST_SIDE / max(width, height * cine.pixel_aspect)
         self._size = max(1, round(width * zoom)), max(1, round(height * cine.pixel_aspect * zoom))
         self._corner, self._zoom = np.array([left, top]), np.array(self._size) / (width, height)
+        self._m_mode, self._lines = MMode(track, cine.pixel_aspect), list[np.ndarray]()
 
     def picture(self, index: int) -> np.ndarray:
-        grey = self.cine.frames[index][self._crop] * self.mask[self._crop]
+        grey = self._read_up_to(index)[self._crop] * self.mask[self._crop]
         smoothing = cv2.INTER_AREA if self._zoom[0] < 0.6 else cv2.INTER_LINEAR
         picture = cv2.cvtColor(cv2.resize(grey, self._size, interpolation=smoothing), cv2.COLOR_GRAY2RGB)
         row = self._rows.get(index)
         if row is not None and self.track.visible[row] != HIDDEN and np.isfinite(self.track.x_px[row]):
             self._draw_heart(picture, row)
         return picture
+
+    def m_mode(self) -> np.ndarray:
+        self._read_up_to(len(self.cine.frames) - 1)
+        return np.column_stack(self._lines)
+
+    def _read_up_to(self, index: int) -> np.ndarray:
+        """That frame. The M-mode takes its line from each on the way, so that a long clip is decoded only once."""
+        for at in range(min(len(self._lines), index), index + 1):
+            frame, number = self.cine.frames[at], self.cine.first_frame + at
+            if at == len(self._lines):
+                self._lines.append(self._m_mode.line(frame, number) * self._m_mode.line(self.mask, number))
+        return frame
 
     def caption(self, index: int) -> str:
         track, row = self.track, self._rows.get(index)

@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from echotrack.cases import Table
-from echotrack.io.lazy import LazyFrames
 from echotrack.recordings import Cine, Recording, Volumes
 from echotrack.report import charts, drawing, pages
 from echotrack.report.fetal_overlay import FetalOverlay
@@ -72,15 +69,12 @@ def recording_page(name: str, recording: Recording, track: Track, summary: Mappi
 
 
 def _fetal_parts(overlay: FetalOverlay, summary: Mapping[str, Any]) -> dict[str, Any]:
-    from echotrack.measure.fetal import m_mode
-
-    cine, track, numbers = overlay.cine, overlay.track, overlay.cine.frame_numbers
+    track, numbers = overlay.track, overlay.cine.frame_numbers
     figures = []
     if len(numbers) > 1:
         figures.append(charts.timeline(track, numbers, summary["doubtful_stretches"]))
     if len(numbers) > 1 and summary["found"]:
-        blanked = LazyFrames(Path(), lambda index: cine.frames[index] * overlay.mask, len(numbers), keep=False)
-        figures.append(charts.m_mode(m_mode(replace(cine, frames=blanked), track), numbers, summary))
+        figures.append(charts.m_mode(overlay.m_mode(), numbers, summary))
     if np.isfinite(track.heart_rate_bpm).sum() > 1:
         figures.append(charts.rate(track, numbers, summary["beats"]))
     tables = [_listed("Views", summary["view_stretches"]), _listed("Beats", summary["beats"])]

@@ -1,10 +1,10 @@
 """Synthetic 4D TEE of a beating aortic root, with the true hinges."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
-from scipy.interpolate import PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from echotrack import speckle
@@ -20,9 +20,9 @@ TEST_SEEDS = tuple(range(9000, 9026))
 _SCATTERER_CELLS, _SCATTERER_MM = 64, 0.7
 _NEAR_MM = 3.0
 # Over one beat from end-diastole: a sharp rise, then the return in early filling, diastasis and atrial contraction.
-_DESCENT = PchipInterpolator([0, 0.05, 0.36, 0.43, 0.6, 0.82, 1], [0, 0.04, 1, 0.94, 0.36, 0.25, 0])
-_AORTIC_OPENING = PchipInterpolator([0, 0.04, 0.1, 0.3, 0.38, 1], [0, 0, 1, 0.85, 0, 0])
-_MITRAL_OPENING = PchipInterpolator([0, 0.43, 0.53, 0.72, 0.88, 1], [0, 0, 1, 0.35, 0.8, 0])
+_DESCENT = ([0, 0.05, 0.36, 0.43, 0.6, 0.82, 1], [0, 0.04, 1, 0.94, 0.36, 0.25, 0])
+_AORTIC_OPENING = ([0, 0.04, 0.1, 0.3, 0.38, 1], [0, 0, 1, 0.85, 0, 0])
+_MITRAL_OPENING = ([0, 0.43, 0.53, 0.72, 0.88, 1], [0, 0, 1, 0.35, 0.8, 0])
 
 
 def phantom(
@@ -63,10 +63,10 @@ def phantom(
     points = np.empty((len(phases), 3, 3))
     for frame, phase in enumerate(phases):
         noise = np.random.default_rng([seed, 1, frame])
-        moved = motion * _DESCENT(phase)
+        moved = motion * _during_beat(_DESCENT, phase)
         moved[1, 3] += 1.2 * np.sin(2 * np.pi * phase)  # the root returns by another path
         points[frame] = _moved_hinges(heart, moved) @ root_to_probe.T + centre
-        openings = float(_AORTIC_OPENING(phase)), float(_MITRAL_OPENING(phase))
+        openings = float(_during_beat(_AORTIC_OPENING, phase)), float(_during_beat(_MITRAL_OPENING, phase))
         amplitude, echo, loss_db = _insonate(
             heart, probe.directions, probe.depths, to_root, moved, *openings, scatterers, frame, probe.specularity
         )
@@ -109,6 +109,12 @@ class _Probe:
     scanner: speckle.Scanner
     shape: tuple[int, ...]
     voxel_to_probe: np.ndarray
+
+
+def _during_beat(curve: tuple[Any, Any], phases: Any) -> np.ndarray:
+    from scipy.interpolate import PchipInterpolator  # which would add a tenth to every command's start-up
+
+    return PchipInterpolator(*curve)(phases)
 
 
 def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | None) -> _Probe:
