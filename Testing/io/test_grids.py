@@ -188,6 +188,15 @@ def test_a_sequence_of_single_slices_is_a_cine_and_not_volumes(tmp_path, name, f
         read_volumes(tmp_path / name)
 
 
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz"])
+def test_a_compressed_cine_reads_the_same_in_any_order(tmp_path, name):
+    # Larger than a decompressor's buffer, which some fail to empty when they rewind.
+    frames = np.random.default_rng(0).integers(256, size=(12, 1, 500, 500), dtype=np.uint8)
+    cine = read_cine(write_with_itk(tmp_path / name, frames, OBLIQUE, compress=True))
+    for number in (7, 3, 10, 2, 1):
+        assert np.array_equal(cine.frames[number], frames[number, 0])
+
+
 def test_frames_in_separate_files_share_one_brightness_scale(tmp_path):
     gains = np.array([16, 8, 12])
     for number, gain in enumerate(gains):

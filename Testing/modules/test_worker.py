@@ -5,10 +5,13 @@ import stat
 import zipfile
 from pathlib import Path
 
+import pytest
 import slicer
 from host.recordings import assert_same_track, open_with_true_track, phantom_file
 
 import echotrack
+from echotrack.jobs.worker_exchange import Call
+from echotrack.scene.sequences import data_nodes
 
 
 def test_a_correction_gives_the_track_of_a_cold_run(open_module, tmp_path):
@@ -25,6 +28,21 @@ def test_a_correction_gives_the_track_of_a_cold_run(open_module, tmp_path):
         user.settle()
         read = echotrack.read_cine if kind == "fetal" else echotrack.read_volumes
         assert_same_track(user.reading.track, getattr(echotrack, kind).track(read(path), anchors=user.reading.track))
+
+
+@pytest.mark.parametrize("tells_vtk", [True, False])
+def test_frames_go_back_to_the_worker_only_if_they_changed_since_opening(fetal, tmp_path, monkeypatch, tells_vtk):
+    passed, write = [], Call.writing_frames
+    monkeypatch.setattr(Call, "writing_frames", lambda call, frames: passed.append(call) or write(call, frames))
+    fetal.logic.open(phantom_file(tmp_path, "fetal"))
+    assert fetal.logic.track().visible.all()
+    assert not passed
+    for node in data_nodes(fetal.reading.images):
+        slicer.util.arrayFromVolume(node)[:] = 0
+        if tells_vtk:
+            slicer.util.arrayFromVolumeModified(node)
+    assert not fetal.logic.track().visible.any()
+    assert len(passed) == 1
 
 
 def test_corrections_made_while_tracking_are_all_kept(tee, tmp_path):

@@ -1,10 +1,10 @@
 """The jobs that Slicer's modules ask of the worker. Each is a method, called by name."""
 
 import importlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class Jobs:
         self.call: Call
         self.progress: Progress = silent
         self._held: dict[Hashable, Held] = {}
+        self._opened: np.ndarray | None = None
         with suppress(Exception):  # warm up now; the job that needs it reports any failure
             self._method()
 
@@ -61,21 +62,19 @@ class Jobs:
         seed = self._method().TEST_SEEDS[SAMPLE[self.kind]] if seed is None else seed
         return self._hand_over(self._method().phantom(seed, **SAMPLE_OPTIONS[self.kind] | options)[0])
 
-    def holds(self, key: Hashable) -> bool:
+    def holds(self, key: Hashable, last_opened: Recording | None) -> bool:
+        """`last_opened` says that these are the frames that were handed over last, unchanged, and calibrates them."""
+        if key not in self._held and last_opened is not None and self._opened is not None:
+            self._make_room()
+            self._held[key] = Held(replace(last_opened, frames=self._opened))
         return key in self._held
 
     def hold(self, key: Hashable, recording: Recording, frame_count: int) -> None:
         """Keep the frames that came with this call, of any pixel type, as `recording`'s."""
         from echotrack.io.pixels import cine_pixels, volume_pixels
 
-        while len(self._held) >= RECORDINGS_HELD:
-            del self._held[next(iter(self._held))]
-        frames = self.call.frames()
-        first = next(frames)
-        stored = np.empty((frame_count, *first.shape), first.dtype)
-        stored[0] = first
-        for number, frame in enumerate(frames, start=1):
-            stored[number] = frame
+        self._make_room()
+        stored = _stacked(self.call.frames(), frame_count)
         name = Path("This sequence")
         if not isinstance(recording, Cine):
             recording = replace(recording, frames=volume_pixels(name, stored))
@@ -144,8 +143,24 @@ class Jobs:
     def _method(self) -> Any:
         return importlib.import_module(f"echotrack.{self.kind}")
 
+    def _make_room(self) -> None:
+        while len(self._held) >= RECORDINGS_HELD:
+            del self._held[next(iter(self._held))]
+
     def _hand_over(self, recording: Recording) -> tuple[Recording, int]:
-        total = len(recording.frames)
-        for _ in reporting(self.call.writing_frames(recording.frames), total, "Reading frames", self.progress):
+        """The frames are also kept, so that Slicer need not pass them back to have them tracked."""
+        frames, total, self._opened = recording.frames, len(recording.frames), None
+        if not isinstance(frames, np.ndarray):
+            frames = _stacked(reporting(frames, total, "Reading frames", self.progress), total)
+        for _ in reporting(self.call.writing_frames(frames), total, "Passing frames on", self.progress):
             pass
+        self._opened = frames
         return replace(recording, frames=np.empty(0)), total
+
+
+def _stacked(frames: Iterator[np.ndarray], frame_count: int) -> np.ndarray:
+    first = next(frames)
+    stacked = np.empty((frame_count, *first.shape), first.dtype)
+    for number, frame in enumerate(chain([first], frames)):
+        stacked[number] = frame
+    return stacked

@@ -31,6 +31,7 @@ class Work:
         home = Path(slicer.app.slicerUserSettingsFilePath).parent / "EchoTrack"
         self.worker = Worker(python, kind, worker_packages.private_folder(home, REQUIREMENTS))
         self._has_packages = False
+        self._opened_stamp: object = None  # of the pixels that the worker gave last
 
     def call(self, job: str, **arguments: Any) -> Steps[Any]:
         yield from self._packages()
@@ -40,12 +41,13 @@ class Work:
         """Add the recording that a job gives to the scene, whole or not at all."""
         yield from self._packages()
         yield from self.worker.ready()
-        sequence = slicer.vtkMRMLSequenceNode()
+        sequence, self._opened_stamp = slicer.vtkMRMLSequenceNode(), None
         with self.worker.new_call() as call:
             recording, total = yield from self.worker.run(call, job, **arguments)
             yield from paced(sequences.adding(call.frames(), recording, sequence), "Loading frames", total)
         calibration.remember(sequence, recording)
         sequences.add_to_scene(sequence, recording, name)
+        self._opened_stamp = sequences.pixel_stamp(sequence)
         return sequence
 
     def track(self, reading: Reading[Any], model: Path | None, options: Mapping[str, Any]) -> Steps[Any]:
@@ -69,11 +71,10 @@ class Work:
         recording = reading.calibrated(reading.state.options)
         reading.require_spacing()
         key = sequences.pixel_stamp(reading.images), str(describe_recording(recording))
-        if not (yield from self.call("holds", key=key)):
-            frames = recording.frames
+        frames, empty = recording.frames, replace(recording, frames=np.empty(0))
+        if not (yield from self.call("holds", key=key, last_opened=empty if key[0] == self._opened_stamp else None)):
             with self.worker.new_call() as call:
                 yield from paced(call.writing_frames(_of_one_size(frames)), "Passing frames on", len(frames))
-                empty = replace(recording, frames=np.empty(0))
                 yield from self.worker.run(call, "hold", key=key, recording=empty, frame_count=len(frames))
         return key
 

@@ -1,5 +1,6 @@
 """Image sequences in the scene: finding them, reading their pixels, and making them from recordings."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -77,7 +78,10 @@ def data_nodes(sequence: Node) -> list[Node]:
 
 def pixel_stamp(sequence: Node) -> tuple[int, ...]:
     """Changes whenever the pixels do. VTK's clock is shared by all objects, so no other sequence has this stamp."""
-    return tuple(node.GetImageData().GetPointData().GetScalars().GetMTime() for node in data_nodes(sequence))
+    nodes = data_nodes(sequence)
+    # A script may write to the arrays without telling VTK, so some pixels are looked at too.
+    glance = (zlib.crc32(slicer.util.arrayFromVolume(node).flat[::101]) for node in nodes[:: len(nodes) // 8 + 1])
+    return *glance, *(node.GetImageData().GetPointData().GetScalars().GetMTime() for node in nodes)
 
 
 class SceneFrames:
