@@ -1,11 +1,12 @@
-"""How a cohort scales from one core to two, what a report costs, and how soon the command starts."""
+"""How a cohort scales from one core to two, and what a report costs."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import timed, write_clips
+from benchmarks.inputs import drawn, write_video
+from benchmarks.timing import timed
 from echotrack.cases import Table
 
 CLIPS = 16
@@ -14,8 +15,9 @@ CLIPS = 16
 def run():
     with tempfile.TemporaryDirectory() as scratch:
         scans, out = Path(scratch, "scans"), Path(scratch, "out")
-        still = Path(scratch, "one-frame.mp4")
-        write_clips({still: 1} | {scans / f"{number}.mp4": 300 for number in range(CLIPS)}, (640, 480))
+        cine, _ = drawn("fetal", 3, frame_count=120, planes=["4C"])
+        for number in range(CLIPS):
+            write_video(scans / f"{number}.mp4", cine, 300)
 
         def best(*arguments, repeats=3):
             costs = [timed(*arguments) for _ in range(repeats)]
@@ -23,7 +25,6 @@ def run():
 
         one_clip = ("fetal", "track", scans / "0.mp4", "--out", out, "--overwrite")
         with_report, without = best(*one_clip), best(*one_clip, "--no-report")
-        one_frame = best("fetal", "track", still, "--out", f"{still}.out", "--overwrite", "--no-report")
         cohort = ("fetal", "track", scans, "--out")
         one_core, two_cores = (best(*cohort, f"{out}{cores}", "--threads", cores, repeats=1) for cores in (1, 2))
         rows = [
@@ -33,8 +34,6 @@ def run():
             ["resuming the finished cohort", *best(*cohort, f"{out}2"), None],
             ["one clip with its report", *with_report, None],
             ["the report's share", *(with_report - without), "under 3"],
-            ["start to exit, on a one-frame clip", *one_frame, "at most 1.5"],
-            ["--help", *best("--help"), "at most 0.3"],
         ]
     columns = ["work", "seconds", "CPU seconds", "target"]
     return [Table("Cohorts of 10-second clips: 300 frames of 640x480, MP4", columns, rows)]

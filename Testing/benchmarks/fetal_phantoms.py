@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from benchmarks import inputs
 from echotrack import fetal
 from echotrack.cases import Case, Table
 from echotrack.fetal.parameters import PAPER, TrainingParameters
@@ -12,13 +13,8 @@ from echotrack.fetal.phantoms.anatomy import OTHER_PLANES
 from echotrack.fetal.scoring import TOLERANCE
 from echotrack.io.models import read_model
 from echotrack.measure.fetal import summarise
-from echotrack.threads import thread_map
 
-
-@cache
-def drawn(seed, **options):
-    cine, truth = fetal.phantom(seed, **options)
-    return replace(cine, frames=np.array(list(thread_map(cine.frames.draw, cine.frames.numbers, None)))), truth
+drawn = cache(partial(inputs.drawn, "fetal"))
 
 
 def protocol(title, model):

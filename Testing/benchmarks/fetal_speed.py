@@ -1,113 +1,83 @@
-"""The fetal methods' speed, in units of B: one Farneback call on the frame as the paper scales it, in the same run.
-
-To time another program on the same clip, set ECHOTRACK_FETAL_PEER to its command, with {video} and {radius} in it.
-"""
+"""The fetal rows of the speed table."""
 
 import os
 import shlex
-import tempfile
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 import echotrack
-from benchmarks.commands import seconds, timed
-from benchmarks.fetal_phantoms import drawn
-from echotrack import fetal
-from echotrack.cases import Case, Table
-from echotrack.fetal.motion import dense_flow
-from echotrack.fetal.parameters import PAPER
+from benchmarks.inputs import drawn, write_video
+from benchmarks.targets import Row, Unit, waiting_rows
+from benchmarks.timing import alone, seconds, timed, track_command
+from echotrack.fetal.parameters import PAPER, WINDOW_PX
+from echotrack.io.datasets import read_dataset
+from echotrack.io.tk import write_tk
 
 RADIUS, FRAMES = 90, 300
-WORK = (
-    ("filter, radius given, 1 thread", 2, {"method": "filter", "radius": RADIUS, "threads": 1}),
-    ("frame, radius given, 1 thread", 4, {"method": "frame", "radius": RADIUS, "threads": 1}),
-    ("smooth, nothing given, 2 threads", 2.5, {"threads": 2}),
-)
+SEEDS = (7201, 7202, 7203)
+TRAINING_CLIPS, TRAINING_DRAWS = 18, 2700  # a drawn frame gives 6 positives, and a view keeps at most 5,000
 
 
-def write_video(path, cine):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), round(cine.fps), cine.frames.shape[:0:-1])
-    for frame in cine.frames:
-        writer.write(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR))
-    writer.release()
+def rows(folder):
+    cines = [drawn("fetal", seed, radius=RADIUS, frame_count=FRAMES)[0] for seed in SEEDS]
+    videos = [write_video(folder / f"{seed}.mp4", cine) for seed, cine in zip(SEEDS, cines, strict=True)]
+    unit = Unit("B", baseline(cines[0]))
+    yield Row("B: one Farneback call at the paper's scale", unit.seconds, unit=unit)
+    for work, most, peer, options in (
+        ("filter, radius given, 1 thread", 2, "FILTER", {"method": "filter", "radius": RADIUS, "threads": 1}),
+        ("default, 2 threads", 2.5, "FILTER", {"threads": 2}),
+        ("frame, radius given, 1 thread", 4, "FRAME", {"method": "frame", "radius": RADIUS, "threads": 1}),
+    ):
+        taken, peak_bytes = alone(_tracking_seconds, videos, options)
+        peers = [peer_seconds(peer, options["threads"], video=video, radius=RADIUS) for video in videos]
+        peer_each = np.mean(peers) / FRAMES if all(peers) else None
+        yield Row(f"Fetal {work}, a frame", taken / FRAMES, peak_bytes, most, unit, peer_each)
+        if options.get("method") == "filter":
+            flags = [f"--{name}={value}" for name, value in options.items()]
+            costs = [track_command("fetal", video, "--no-report", *flags) for video in videos]
+            each = np.mean([cost.seconds for cost in costs]) / FRAMES
+            yield Row("  the same as a whole command", each, costs[0].peak_bytes, None, unit, peer_each)
+    dataset = write_authors_dataset(folder / "fetal-dataset")
+    taken, peak_bytes = alone(_training_seconds, dataset)
+    peer = peer_seconds("TRAIN", 2, dataset=dataset)
+    yield Row("Fetal training, 15,000 positives, 2 threads", taken, peak_bytes, peer_seconds=peer, least_lead=3)
+    yield from waiting_rows("fetal", "Fetal", videos[0])
 
 
-def track_file(video, options):
-    return fetal.track(echotrack.read_cine(video), **options)
+def baseline(cine):
+    small = [cv2.resize(frame, None, fx=WINDOW_PX / RADIUS, fy=WINDOW_PX / RADIUS) for frame in cine.frames[:2]]
+    return seconds(partial(cv2.calcOpticalFlowFarneback, *small, None, 0.5, 1, 10, 1, 7, 1.5, 0), 200)
 
 
-def track_command(video, *options, **how):
-    return timed(
-        "fetal", "track", video, "--out", video.with_name("out"), "--overwrite", "--no-report", *options, **how
-    )
+def peer_seconds(name, threads, **fields):
+    """None unless the environment gives the peer's command."""
+    if command := os.environ.get(f"ECHOTRACK_PEER_{name}"):
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "OPENCV_FFMPEG_THREADS"), str(threads))
+        program = [word.format(**fields) for word in shlex.split(command)]
+        return timed(program=program, env={**os.environ, **limits}).seconds
+    return None
 
 
-def tracking_rows(video, cine):
-    small = [cv2.resize(frame, None, fx=30 / RADIUS, fy=30 / RADIUS) for frame in cine.frames[:2]]
-    baseline = seconds(partial(dense_flow, *small), 200)
-    rows = [["B", 1000 * baseline, 1, None, None, None]]
-    for name, target, options in WORK:
-        each = seconds(partial(track_file, video, options)) / FRAMES
-        command = track_command(video, *(f"--{key}={value}" for key, value in options.items()))
-        rows.append([name, 1000 * each, each / baseline, target, command.seconds, command.peak_bytes / 1e6])
-    if peer := os.environ.get("ECHOTRACK_FETAL_PEER"):
-        program = [word.format(video=video, radius=RADIUS) for word in shlex.split(peer)]
-        for threads in (1, 2):
-            limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), str(threads))
-            cost = timed(program=program, env={**os.environ, **limits})
-            each = cost.seconds / FRAMES
-            rows.append(
-                [
-                    f"the peer, threads: {threads}",
-                    1000 * each,
-                    each / baseline,
-                    None,
-                    cost.seconds,
-                    cost.peak_bytes / 1e6,
-                ]
-            )
-    return rows
+def write_authors_dataset(folder):
+    """Clips with `.tk` labels, which both programs read."""
+    for seed in range(TRAINING_CLIPS):
+        cine, truth = drawn("fetal", seed, planes=("4C", "LVOT", "3V"), frame_count=80)
+        path = write_video(folder / f"subject{seed}_1.avi", cine)
+        write_tk(path.with_suffix(".tk"), truth, cine.frames.shape[1:])
+    return folder
 
 
-def correction_seconds(cine, truth):
-    tracker, times = fetal.Tracker(cine, threads=2), []
-    tracker.track()
-    for frame in np.flatnonzero(truth.visible == 1)[20::80]:
-        dragged = {"x_px": truth.x_px[[frame]] + 15, "anchored": np.array(["centre"], dtype=object)}
-        times.append(seconds(partial(tracker.track, replace(truth.rows([frame]), **dragged)), 1))
-    return max(times)
+def _tracking_seconds(videos, options):
+    def track(video):
+        echotrack.fetal.track(echotrack.read_cine(video), **options)
+
+    os.environ["OPENCV_FFMPEG_THREADS"] = str(options["threads"])
+    return np.mean([seconds(partial(track, video)) for video in videos])
 
 
-def training_seconds():
-    """2,500 frames give 15,000 positive windows."""
-    cases = [Case(str(seed), partial(drawn, seed, planes=("4C", "LVOT", "3V"), frame_count=80)) for seed in range(17)]
-    for case in cases:
-        case.load()
-    return seconds(partial(fetal.train, cases, parameters=replace(PAPER, frames=2500), threads=2), 1)
-
-
-def other_rows(video, cine, truth):
-    first_run = track_command(video, env={**os.environ, "NUMBA_CACHE_DIR": str(video.with_name("kernels"))})
-    return [
-        ["tracking 300 frames again after a correction", correction_seconds(cine, truth), 1],
-        ["training on 15,000 positives at the paper's parameters", training_seconds(), 28],
-        ["start-up and one frame", min(track_command(video, "--frames", "0:0").seconds for _ in range(3)), 1.5],
-        ["--help", timed("--help").seconds, 0.3],
-        ["the very first run, while kernels compile", first_run.seconds, 45],
-    ]
-
-
-def run():
-    cine, truth = drawn(fetal.TEST_SEEDS[0], radius=RADIUS, frame_count=FRAMES)
-    columns = ["work", "ms a frame", "in B", "target in B", "whole command, s", "peak MB"]
-    with tempfile.TemporaryDirectory() as folder:
-        video = Path(folder) / "clip.mp4"
-        write_video(video, cine)
-        return [
-            Table("Fetal tracking, 300 frames of 640x480, decoding included", columns, tracking_rows(video, cine)),
-            Table("Other fetal work, 2 threads", ["work", "seconds", "target"], other_rows(video, cine, truth)),
-        ]
+def _training_seconds(dataset):
+    parameters = replace(PAPER, frames=TRAINING_DRAWS)
+    return seconds(lambda: echotrack.fetal.train(read_dataset(dataset, "fetal"), parameters=parameters, threads=2), 1)

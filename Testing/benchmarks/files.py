@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,9 @@ import samples
 from pydicom import uid
 
 import echotrack
-from benchmarks.commands import timed, write_clips
+from benchmarks.inputs import drawn, write_video, write_volumes
+from benchmarks.timing import track_command
 from echotrack.cases import Table
-from echotrack.io.datasets import write_sequence
-from echotrack.io.lazy import LazyFrames
 
 COLUMNS = ["recording", "seconds", "seconds for a tenth", "ratio (at most 12)", "CPU ratio", "peak GB", "limit GB"]
 
@@ -57,24 +55,20 @@ def decoding(folder):
 
 
 def long_clip(folder):
-    whole, tenth = folder / "whole.mp4", folder / "tenth.mp4"
-    write_clips({whole: 6000, tenth: 600}, (1024, 768))
+    cine, _ = drawn("fetal", 3, size=(1024, 768), frame_count=120, planes=["4C"])
+    whole, tenth = (write_video(folder / f"{count}.mp4", cine, count) for count in (6000, 600))
     return ["6,000 frames of 1024x768, MP4", *_measure("fetal", whole, tenth), 1.5]
 
 
 def long_sequence(folder):
-    volumes, _ = echotrack.tee.phantom(3, size=(208, 176, 240))
-    beat, whole, tenth = np.asarray(volumes.frames), folder / "whole.seq.nrrd", folder / "tenth.seq.nrrd"
-    for path, count in ((whole, 200), (tenth, 20)):
-        frames = LazyFrames(path, lambda number: beat[number % len(beat)], count, keep=False)
-        write_sequence(path, replace(volumes, frames=frames, times_s=np.arange(count) / volumes.fps))
-    return ["200 volumes of 240x176x208, .seq.nrrd", *_measure("tee", whole, tenth), 2 * 200 * beat[0].nbytes / 1e9]
+    volumes, _ = drawn("tee", 3, size=(208, 176, 240))
+    whole, tenth = (write_volumes(folder / f"{count}.seq.nrrd", volumes, count) for count in (200, 20))
+    limit_gb = 2 * 200 * volumes.frames[0].nbytes / 1e9
+    return ["200 volumes of 240x176x208, .seq.nrrd", *_measure("tee", whole, tenth), limit_gb]
 
 
 def _measure(kind, whole, tenth):
     # The first run fills the caches of compiled code.
-    _, short, long = (
-        timed(kind, "track", path, "--out", f"{path}.out", "--overwrite") for path in (tenth, tenth, whole)
-    )
+    _, short, long = (track_command(kind, path) for path in (tenth, tenth, whole))
     ratios = long.seconds / short.seconds, long.cpu_seconds / short.cpu_seconds
     return long.seconds, short.seconds, *ratios, long.peak_bytes / 1e9

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.commands import timed
+from benchmarks.timing import timed
 from echotrack.cases import Table
 
 CHECKOUT = Path(__file__).resolve().parents[2]

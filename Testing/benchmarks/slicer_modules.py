@@ -1,25 +1,18 @@
 """The Slicer modules on the test host: start-up, stalls, the overlay, and the time from a drag to its new track."""
 
-import json
-import subprocess
-import sys
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.in_slicer import MODULES, slicer_shell
+from benchmarks.timing import alone
+
 
 def run():
-    """In a process of its own, so that start-up is cold and no other benchmark meets Qt."""
     from echotrack.cases import Table  # not above, where it would warm the start-up that is timed
 
-    command = [sys.executable, "-m", "benchmarks.slicer_modules"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr[-4000:])
-    return [Table("Slicer modules", ["measure", "ms", "target ms"], json.loads(done.stdout.splitlines()[-1]))]
+    return [Table("Slicer modules", ["measure", "ms", "target ms"], alone(measure)[0])]
 
 
 def milliseconds(action):
@@ -88,23 +81,13 @@ def tee_rows(user):
     )
 
 
-def main():
-    from host.shell import Shell
+def measure():
     from host.user import User
 
-    with tempfile.TemporaryDirectory() as home:
-        shell = Shell(Path(home))
+    with slicer_shell() as shell:
         rows = [("Loading both modules at start-up", milliseconds(shell.load_modules), 100)]
-        try:
-            for module, measure in (("FetalHeartTracker", fetal_rows), ("TEEAnatomyTracker", tee_rows)):
-                user = User(shell, module)
-                rows += measure(user)
-                user.close_scene()
-        finally:
-            shell.quit()
-        assert not shell.messages, shell.messages
-    print(json.dumps(rows))
-
-
-if __name__ == "__main__":
-    main()
+        for kind, rows_of in (("fetal", fetal_rows), ("tee", tee_rows)):
+            user = User(shell, MODULES[kind])
+            rows += rows_of(user)
+            user.close_scene()
+    return rows

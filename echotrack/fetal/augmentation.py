@@ -59,8 +59,9 @@ class Variation:
 
     def crop(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         image = cv2.LUT(cv2.remap(frame, self.source_map, None, cv2.INTER_LINEAR), self.grey_levels)
-        grain = rng.standard_normal(image.shape, dtype=np.float32) * np.float32(self.noise) * (image > 0)
-        return cv2.convertScaleAbs(cv2.GaussianBlur((image + grain) * self.lighting, (5, 5), self.blur))
+        if self.noise:
+            image += rng.standard_normal(image.shape, dtype=np.float32) * np.float32(self.noise) * (image > 0)
+        return cv2.convertScaleAbs(cv2.GaussianBlur(image * self.lighting, (5, 5), self.blur))
 
     @property
     def mirrors(self) -> bool:

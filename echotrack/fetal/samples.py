@@ -34,7 +34,7 @@ class Crop:
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Raw features at some cells of one crop, with motion and without. `view` is "" for background."""
+    """Raw features at some cells of one crop: with motion, and for the still forest. `view` is "" for background."""
 
     moving: np.ndarray
     still: np.ndarray
@@ -162,12 +162,12 @@ class _Frame:
             points = np.vstack([points, pose[:2] + rng.normal(0, 0.06 * self.radius_px, (WINDOWS_ON_HEART, 2))])
         cells = cells_of(points, current.shape)
         velocity = Flow.between(previous, current).own / np.float32(self.interval_s)
-        features, still_features = (
-            features_for(self.parameters.features),
-            features_for(without_motion(self.parameters.features)),
-        )
+        features = features_for(self.parameters.features)
         moving = features.at(features.planes(current, velocity), *cells)
-        still = still_features.at(still_features.planes(current), *cells)
+        still = moving[:, :0]
+        if self.parameters.pose_network:
+            still_features = features_for(without_motion(self.parameters.features))
+            still = still_features.at(still_features.planes(current), *cells)
         windows = [Windows(moving[:off_heart], still[:off_heart], "")]
         if on_heart:
             windows.append(Windows(moving[off_heart:], still[off_heart:], self.view, self.label.phase_rad[0], pose[2]))

@@ -1,0 +1,71 @@
+"""A row of the speed table, and the rows that both trackers have."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.in_slicer import correct, slicer_user
+from benchmarks.inputs import corrections
+from benchmarks.timing import alone, seconds, track_command
+from echotrack.jobs.compiling import COMPILING
+
+COLUMNS = ["work", "time", "measured", "at most", "met", "peak MB", "peer", "times as fast"]
+
+
+class Unit(NamedTuple):
+    name: str
+    seconds: float
+
+
+SECOND = Unit("s", 1.0)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    seconds: float
+    peak_bytes: float | None = None
+    most: float | None = None  # the target, in `unit`
+    unit: Unit = SECOND
+    peer_seconds: float | None = None  # for the same work, where the peer was run
+    least_lead: float | None = None  # the target for how many times as fast as the peer
+
+    def cells(self):
+        lead = self.peer_seconds and self.peer_seconds / self.seconds
+        checks = [self.seconds <= self.most * self.unit.seconds] if self.most else []
+        checks += [lead >= self.least_lead] if lead and self.least_lead else []
+        wanted = f" (at least {self.least_lead})" if self.least_lead else ""
+        return [
+            self.work,
+            f"{self.seconds:.3g} s" if self.seconds >= 0.1 else f"{1000 * self.seconds:.3g} ms",
+            None if self.unit is SECOND else self._in_unit(self.seconds),
+            self.most and f"{self.most:.3g} {self.unit.name}",
+            ("yes" if all(checks) else "NO") if checks else None,
+            self.peak_bytes and round(self.peak_bytes / 1e6),
+            self.peer_seconds and self._in_unit(self.peer_seconds),
+            f"{lead:.1f}{wanted}" if lead else wanted and f"peer not run{wanted}",
+        ]
+
+    def _in_unit(self, taken):
+        ratio = taken / self.unit.seconds
+        return f"{ratio:.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f} {self.unit.name}"
+
+
+def waiting_rows(kind, title, path):
+    """What a user waits for, apart from tracking itself."""
+    slowest, peak_bytes = alone(_slowest_correction, kind, path)
+    yield Row(f"{title}: the slowest of 8 corrections, in Slicer", slowest, peak_bytes, 1)
+    track = partial(track_command, kind, path, "--no-report", "--threads=2")
+    start = min((track("--frames=0:0") for _ in range(3)), key=lambda cost: cost.seconds)
+    yield Row(f"{title}: the command on the first frame", start.seconds, start.peak_bytes, 1.5)
+    first = track(env={**os.environ, "NUMBA_CACHE_DIR": f"{path}.kernels"})
+    assert first.errors.count(COMPILING) == 1, first.errors
+    yield Row(f"{title}: the very first run, while kernels compile", first.seconds, first.peak_bytes, 45)
+
+
+def _slowest_correction(kind, path):
+    """The anchors add up, as a user's do."""
+    with slicer_user(kind) as user:
+        track = user.logic.track(user.logic.open(path))
+        return max(seconds(partial(correct, user.logic, anchor), 1) for anchor in corrections(track, 8))
