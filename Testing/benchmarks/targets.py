@@ -57,7 +57,7 @@ def waiting_rows(kind, title, path):
     slowest, peak_bytes = alone(_slowest_correction, kind, path)
     yield Row(f"{title}: the slowest of 8 corrections, in Slicer", slowest, peak_bytes, 1)
     track = partial(track_command, kind, path, "--no-report", "--threads=2")
-    start = min((track("--frames=0:0") for _ in range(3)), key=lambda cost: cost.seconds)
+    start = min((track("--frames=0:0") for _ in range(7)), key=lambda cost: cost.seconds)
     yield Row(f"{title}: the command on the first frame", start.seconds, start.peak_bytes, 1.5)
     first = track(env={**os.environ, "NUMBA_CACHE_DIR": f"{path}.kernels"})
     assert first.errors.count(COMPILING) == 1, first.errors

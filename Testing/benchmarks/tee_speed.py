@@ -53,7 +53,7 @@ def _tracking_seconds(paths, *, anchored=False, reading=False, **options):
             found = echotrack.tee.track(held or echotrack.read_volumes(path), anchors=anchors, threads=2, **options)
             assert np.isfinite(found.ras_mm).all(), "giving up early would be quick"
 
-        return seconds(track)
+        return seconds(track, 7)
 
     return np.mean([one(path) for path in paths])
 

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numba import njit
 
+_TAPS_AT_ONCE = 4
+
 
 @njit(cache=True, nogil=True, fastmath={"contract"})  # a NaN must still count as outside
 def interpolate(volume: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
@@ -113,22 +115,26 @@ def _tent(length: int, step: float) -> tuple[np.ndarray, np.ndarray]:
     centres = np.arange(int((length - 1) / step) + 1) * step
     first = np.clip(np.floor(centres - width) + 1, 0, length - count)
     totals = np.maximum(width - np.abs(first[:, None] + np.arange(count) - centres[:, None]), 0).cumsum(axis=1)
-    return first.astype(np.uint32), np.diff(np.rint(256 * totals / totals[:, -1:]), prepend=0).astype(np.uint16)
+    weights = np.diff(np.rint(256 * totals / totals[:, -1:]), prepend=0).astype(np.uint16)
+    return first.astype(np.uint32), np.pad(weights, ((0, 0), (0, -count % _TAPS_AT_ONCE)))
 
 
 @njit(cache=True, nogil=True)
 def _blend_rows(planes: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """In 16-bit integers, of which a vector holds twice as many as of floats."""
+    """In 16-bit integers, of which a vector holds twice as many as of floats, and four rows in each pass."""
     out = np.empty((len(planes), len(first), planes.shape[2]), np.uint8)
-    sums = np.empty(planes.shape[2], np.uint16)
+    sums, last = np.empty(planes.shape[2], np.uint16), planes.shape[1] - 1
     for plane in range(len(planes)):
         for row in range(len(first)):
-            for n in range(len(sums)):
-                sums[n] = 128
-            for tap in range(weights.shape[1]):
-                source, weight = np.uint32(first[row] + tap), weights[row, tap]
+            for tap in range(0, weights.shape[1], _TAPS_AT_ONCE):
+                source, is_first, is_last = first[row] + tap, tap == 0, tap + _TAPS_AT_ONCE == weights.shape[1]
+                own = (weights[row, tap], weights[row, tap + 1], weights[row, tap + 2], weights[row, tap + 3])
                 for n in range(len(sums)):
-                    sums[n] += np.uint16(weight * planes[plane, source, n])
-            for n in range(len(sums)):
-                out[plane, row, n] = sums[n] >> 8
+                    total = np.uint16(128) if is_first else sums[n]
+                    for more in range(_TAPS_AT_ONCE):
+                        total = np.uint16(total + own[more] * planes[plane, np.uint32(min(source + more, last)), n])
+                    if is_last:
+                        out[plane, row, n] = total >> 8
+                    else:
+                        sums[n] = total
     return out
