@@ -58,7 +58,7 @@ class Variation:
         return cls(source_map, to_crop, np.ones(1, np.float32), np.arange(256, dtype=np.float32), 0.3, 0.0)
 
     def crop(self, frame: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        image = cv2.LUT(cv2.remap(frame, self.source_map, None, cv2.INTER_LINEAR), self.grey_levels)
+        image: np.ndarray = cv2.LUT(cv2.remap(frame, self.source_map, None, cv2.INTER_LINEAR), self.grey_levels)
         if self.noise:
             image += rng.standard_normal(image.shape, dtype=np.float32) * np.float32(self.noise) * (image > 0)
         return cv2.convertScaleAbs(cv2.GaussianBlur(image * self.lighting, (5, 5), self.blur))
