@@ -45,3 +45,19 @@ def corrections(track, count=3):
     moved = replace(track, anchored=np.full(len(track), word, dtype=object), **{column: getattr(track, column) + step})
     shown = np.flatnonzero(track.is_filled(word))
     return [moved.rows([row]).anchors() for row in shown[(2 * np.arange(count) + 1) * len(shown) // (2 * count)]]
+
+
+def overrulings(track):
+    """Anchors that say that the tracker was wrong altogether, each in another way, on a frame in the middle."""
+    row = track.rows(track.frame == corrections(track, 1)[0].frame[0])
+    if not isinstance(track, FetalTrack):
+        moved = replace(row, ras_r_mm=row.ras_r_mm + 12).all_anchored()
+        return [moved.rows([0]), moved]
+    changes = [
+        {"x_px": row.x_px - 1.6 * row.radius_px, "y_px": row.y_px},
+        {"radius_px": 0.7 * row.radius_px},
+        {"radius_px": 1.4 * row.radius_px},
+        {"view": "my view"},
+        {"visible": 0},
+    ]
+    return [FetalTrack.from_columns(row.frame, **change).all_anchored() for change in changes]

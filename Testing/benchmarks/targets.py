@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.in_slicer import correct, slicer_user
-from benchmarks.inputs import corrections
+from benchmarks.inputs import corrections, overrulings
 from benchmarks.timing import alone, seconds, track_command
 from echotrack.jobs.compiling import COMPILING
 
@@ -54,8 +54,9 @@ class Row:
 
 def waiting_rows(kind, title, path):
     """What a user waits for, apart from tracking itself."""
-    slowest, peak_bytes = alone(_slowest_correction, kind, path)
-    yield Row(f"{title}: the slowest of 8 corrections, in Slicer", slowest, peak_bytes, 1)
+    times, peak_bytes = alone(_correction_seconds, kind, path)
+    for what, taken in times.items():
+        yield Row(f"{title}: a correction in Slicer, {what}", taken, peak_bytes, 1)
     track = partial(track_command, kind, path, "--no-report", "--threads=2")
     start = min((track("--frames=0:0") for _ in range(7)), key=lambda cost: cost.seconds)
     yield Row(f"{title}: the command on the first frame", start.seconds, start.peak_bytes, 1.5)
@@ -64,8 +65,18 @@ def waiting_rows(kind, title, path):
     yield Row(f"{title}: the very first run, while kernels compile", first.seconds, first.peak_bytes, 45)
 
 
-def _slowest_correction(kind, path):
-    """The anchors add up, as a user's do."""
+def _correction_seconds(kind, path):
+    """The slowest of each sort. Drags add up, as a user's do; each of the others starts from the plain track."""
     with slicer_user(kind) as user:
-        track = user.logic.track(user.logic.open(path))
-        return max(seconds(partial(correct, user.logic, anchor), 1) for anchor in corrections(track, 8))
+        logic = user.logic
+        track = logic.track(logic.open(path))
+
+        def undone(anchor):
+            taken = seconds(partial(correct, logic, anchor), 1)
+            logic.undo()
+            logic.wait()
+            return taken
+
+        overruling = max(map(undone, overrulings(track)))
+        dragging = max(seconds(partial(correct, logic, anchor), 1) for anchor in corrections(track, 8))
+        return {"a drag": dragging, "overruling the tracker": overruling}

@@ -37,11 +37,11 @@ def test_frames_go_back_to_the_worker_only_if_they_changed_since_opening(fetal, 
     fetal.logic.open(phantom_file(tmp_path, "fetal"))
     assert fetal.logic.track().visible.all()
     assert not passed
-    for node in data_nodes(fetal.reading.images):
+    for node in data_nodes(fetal.reading.images)[1:4]:
         slicer.util.arrayFromVolume(node)[:] = 0
         if tells_vtk:
             slicer.util.arrayFromVolumeModified(node)
-    assert not fetal.logic.track().visible.any()
+    assert not fetal.logic.track().visible[1:4].any()
     assert len(passed) == 1
 
 

@@ -78,7 +78,7 @@ def compare(pairs: Sequence[tuple[FetalTrack, FetalTrack]]) -> list[Table]:
 
 @dataclass(eq=False)
 class _Folds:
-    """Tests one subject at a time. A case's samples owe nothing to other cases, so a process draws them only once."""
+    """Tests one subject at a time. Folds in one process share the samples, since no case affects another's."""
 
     cases: Sequence[FetalCase]
     file: ModelFile | None

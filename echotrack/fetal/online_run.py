@@ -16,7 +16,7 @@ from echotrack.recordings import Cine
 from echotrack.threads import thread_map
 from echotrack.tracks import FetalTrack
 
-CHECKPOINTS = 12
+CHECKPOINTS, PARTICLES_KEPT = 12, 1_000_000
 
 
 class OnlineRun:
@@ -74,8 +74,9 @@ class OnlineRun:
         engine, self._estimates = deepcopy(self._checkpoints[start]), self._estimates[:start]
         yield from self._estimates
         intervals_s = np.diff(self.times_s, prepend=self.times_s[0])
+        spacing = len(pinned) // min(CHECKPOINTS, max(PARTICLES_KEPT // engine.parameters.particles, 1)) + 1
         for frame, observed in enumerate(self._observed(start), start):
-            if frame % (len(pinned) // CHECKPOINTS + 1) == 0:
+            if frame % spacing == 0:
                 self._checkpoints[frame] = deepcopy(engine)
             self._estimates.append(engine.step(*observed, intervals_s[frame], pinned[frame]))
             yield self._estimates[-1]

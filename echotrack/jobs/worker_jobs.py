@@ -150,6 +150,7 @@ class Jobs:
     def _hand_over(self, recording: Recording) -> tuple[Recording, int]:
         """The frames are also kept, so that Slicer need not pass them back to have them tracked."""
         frames, total, self._opened = recording.frames, len(recording.frames), None
+        self._make_room()
         if not isinstance(frames, np.ndarray):
             frames = _stacked(reporting(frames, total, "Reading frames", self.progress), total)
         for _ in reporting(self.call.writing_frames(frames), total, "Passing frames on", self.progress):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import slicer
+from vtk.util.numpy_support import vtk_to_numpy
 
 from echotrack.errors import InputError
 from echotrack.recordings import Cine, Recording
@@ -13,6 +14,7 @@ from echotrack.scene.nodes import Node, modifying, nodes_of, remove
 
 COLOUR_SAMPLES = "EchoTrack.ColourSamples"
 UNKNOWN_RATE_FPS = 10.0
+GLANCED_PIXELS = 1000
 
 
 def kind_of(sequence: Node) -> str | None:
@@ -78,10 +80,14 @@ def data_nodes(sequence: Node) -> list[Node]:
 
 def pixel_stamp(sequence: Node) -> tuple[int, ...]:
     """Changes whenever the pixels do. VTK's clock is shared by all objects, so no other sequence has this stamp."""
-    nodes = data_nodes(sequence)
-    # A script may write to the arrays without telling VTK, so some pixels are looked at too.
-    glance = (zlib.crc32(slicer.util.arrayFromVolume(node).flat[::101]) for node in nodes[:: len(nodes) // 8 + 1])
-    return *glance, *(node.GetImageData().GetPointData().GetScalars().GetMTime() for node in nodes)
+    stamp = []
+    for number, node in enumerate(data_nodes(sequence)):
+        scalars = node.GetImageData().GetPointData().GetScalars()
+        # A script may write to the array without telling VTK, so look at some pixels too: other ones in each frame.
+        pixels = vtk_to_numpy(scalars).ravel()
+        stride = len(pixels) // GLANCED_PIXELS | 1
+        stamp += [scalars.GetMTime(), zlib.crc32(pixels[number % stride :: stride].copy())]
+    return tuple(stamp)
 
 
 class SceneFrames:
