@@ -9,7 +9,7 @@ from echotrack.fetal.features import REACH
 from echotrack.fetal.parameters import POOLING
 from echotrack.fetal.reduction import resized
 
-FLOW_POOLING = 2  # features average flow over cells, so finer flow than this costs five times more and adds nothing
+FLOW_PER_CELL = 2  # vectors along a cell's side: more cost more and add nothing, and fewer blur the phase
 REPEAT_SHARE = 0.3  # a frame that changes less than this share of what recent frames do is a repeat
 
 
@@ -21,12 +21,12 @@ class Flow(NamedTuple):
 
     @classmethod
     def between(cls, previous: np.ndarray, current: np.ndarray) -> "Flow":
-        """By Farneback's method, with a window of 10 working pixels."""
+        """By Farneback's method, with a window of about 10 working pixels."""
         rows, cols = (side // POOLING for side in current.shape)
-        size = cols * POOLING // FLOW_POOLING, rows * POOLING // FLOW_POOLING
+        size = cols * FLOW_PER_CELL, rows * FLOW_PER_CELL
         before, after = (resized(frame[: rows * POOLING, : cols * POOLING], size) for frame in (previous, current))
-        flow = cv2.calcOpticalFlowFarneback(before, after, None, 0.5, 1, 5, 1, 3, 0.8, 0)
-        flow = cv2.resize(flow, (cols, rows)) * np.float32(FLOW_POOLING)
+        flow = cv2.calcOpticalFlowFarneback(before, after, None, 0.5, 1, 7, 1, 1, 0.55, 0)
+        flow = resized(flow, (cols, rows)) * np.float32(POOLING / FLOW_PER_CELL)
         bulk = cv2.blur(flow, (2 * REACH + 1,) * 2)
         return cls(flow - bulk, bulk)
 
