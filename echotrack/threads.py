@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 from echotrack.errors import InputError
@@ -22,9 +23,19 @@ def thread_count(threads: int | None) -> int:
     return threads or os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int | None) -> Iterator[Result]:
-    """Like `map`, in order. It reads only a little ahead, so memory stays flat and cancelling is quick."""
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None, *, together: int = 1
+) -> Iterator[Result]:
+    """Like `map`, in order. It reads only a little ahead, so memory stays flat and cancelling is quick.
+
+    Items that take well under a millisecond go to a thread several `together`.
+    """
     workers = thread_count(threads)
+    if together > 1:
+        rest = iter(items)
+        batches = iter(lambda: list(islice(rest, together)), [])
+        yield from chain.from_iterable(thread_map(lambda batch: list(map(function, batch)), batches, threads))
+        return
     if workers == 1:
         yield from map(function, items)
         return

@@ -52,12 +52,13 @@ def overrulings(track):
     row = track.rows(track.frame == corrections(track, 1)[0].frame[0])
     if not isinstance(track, FetalTrack):
         moved = replace(row, ras_r_mm=row.ras_r_mm + 12).all_anchored()
-        return [moved.rows([0]), moved]
-    changes = [
-        {"x_px": row.x_px - 1.6 * row.radius_px, "y_px": row.y_px},
-        {"radius_px": 0.7 * row.radius_px},
-        {"radius_px": 1.4 * row.radius_px},
-        {"view": "my view"},
-        {"visible": 0},
-    ]
-    return [FetalTrack.from_columns(row.frame, **change).all_anchored() for change in changes]
+        return {"another place": [moved.rows([0]), moved]}
+
+    def anchor(**values):
+        return FetalTrack.from_columns(row.frame, **values).all_anchored()
+
+    elsewhere = anchor(x_px=row.x_px - 1.6 * row.radius_px, y_px=row.y_px)
+    return {
+        "another place, view or none": [elsewhere, anchor(view="my view"), anchor(visible=0)],
+        "another size": [anchor(radius_px=share * row.radius_px) for share in (0.7, 1.4)],
+    }

@@ -54,9 +54,9 @@ class Row:
 
 def waiting_rows(kind, title, path):
     """What a user waits for, apart from tracking itself."""
-    times, peak_bytes = alone(_correction_seconds, kind, path)
-    for what, taken in times.items():
-        yield Row(f"{title}: a correction in Slicer, {what}", taken, peak_bytes, 1)
+    runs = [alone(_correction_seconds, kind, path) for _ in range(3)]
+    for what in sorted(runs[0][0]):
+        yield Row(f"{title}: a correction in Slicer, {what}", min(times[what] for times, _ in runs), runs[0][1], 1)
     track = partial(track_command, kind, path, "--no-report", "--threads=2")
     start = min((track("--frames=0:0") for _ in range(7)), key=lambda cost: cost.seconds)
     yield Row(f"{title}: the command on the first frame", start.seconds, start.peak_bytes, 1.5)
@@ -77,6 +77,6 @@ def _correction_seconds(kind, path):
             logic.wait()
             return taken
 
-        overruling = max(map(undone, overrulings(track)))
-        dragging = max(seconds(partial(correct, logic, anchor), 1) for anchor in corrections(track, 8))
-        return {"a drag": dragging, "overruling the tracker": overruling}
+        times = {what: max(map(undone, anchors)) for what, anchors in overrulings(track).items()}
+        times["a drag"] = max(seconds(partial(correct, logic, anchor), 1) for anchor in corrections(track, 8))
+        return times

@@ -1,6 +1,7 @@
 """A whole clip, reduced once and kept, for the method that uses later frames as well as earlier ones."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -33,10 +34,10 @@ class Clip:
         repeats = np.array(list(map(RepeatDetector().is_repeat, frames)))
         return cls(reduction, frames, repeats, ProbeMotion.of(frames, reduction.mask, threads, progress), cine.times_s)
 
-    def scaled(self, scale: float) -> "Clip":
+    def scaled(self, scale: float, threads: int | None = 1) -> "Clip":
         """The same clip at `scale` working pixels for each pixel of the recording."""
         reduction = self.reduction.scaled(scale)
-        frames = [resized(frame, reduction.size) for frame in self.frames]
+        frames = list(thread_map(partial(resized, size=reduction.size), self.frames, threads, together=16))
         return replace(self, reduction=reduction, frames=frames, probe=self.probe.scaled(scale / self.reduction.scale))
 
     def __len__(self) -> int:

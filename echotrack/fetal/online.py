@@ -41,9 +41,10 @@ def observe(
 ) -> tuple[Observation, np.ndarray | None]:
     """A frame's potentials, and how far the probe moved each cell since the frame before."""
     if earlier is None:
-        return Observation(model, frame, None), None
+        return Observation(model, frame.shape, model.features.planes(frame)), None
     flow = Flow.between(earlier, frame)
-    return Observation(model, frame, flow.own / np.float32(interval_s)), flow.bulk if is_new else None
+    planes = model.features.planes(frame, flow.own / np.float32(interval_s))
+    return Observation(model, frame.shape, planes), flow.bulk if is_new else None
 
 
 def observations(

@@ -17,6 +17,7 @@ from echotrack.threads import thread_map
 from echotrack.tracks import FetalTrack
 
 CHECKPOINTS, PARTICLES_KEPT = 12, 1_000_000
+BYTES_KEPT = 128 * 2**20
 
 
 class OnlineRun:
@@ -38,6 +39,7 @@ class OnlineRun:
         self._estimates: list[Estimate] = []
         self._pins = np.zeros((len(self.times_s), len(Estimate())))
         self._checkpoints: dict[int, ParticleFilter] = {}
+        self._kept: list[tuple[np.ndarray, np.ndarray | None]] = []
         if parameters is not None:
             parameters = untimed(parameters) if cine.times_s is None else parameters
             self._checkpoints[0] = ParticleFilter(
@@ -58,6 +60,16 @@ class OnlineRun:
     def _observed(self, start: int) -> Iterator[tuple[Observation, np.ndarray | None]]:
         return observations(self.model, map(self.reduction.apply, self.cine.frames), self.times_s, self.threads, start)
 
+    def _observed_once(self, start: int) -> Iterator[tuple[Observation, np.ndarray | None]]:
+        """The same, without looking again at as many of the first frames as there is room to keep."""
+        for planes, flow in self._kept[start:]:
+            yield Observation(self.model, self.reduction.mask.shape, planes), flow
+        start = max(start, len(self._kept))
+        for observation, flow in self._observed(start) if start < len(self.times_s) else []:
+            if len(self._kept) * observation.planes.nbytes < BYTES_KEPT:
+                self._kept.append((observation.planes, flow))
+            yield observation, flow
+
     def _detected(self) -> Iterator[Estimate]:
         yield from self._estimates
         if len(self._estimates) < len(self.times_s):
@@ -75,7 +87,7 @@ class OnlineRun:
         yield from self._estimates
         intervals_s = np.diff(self.times_s, prepend=self.times_s[0])
         spacing = len(pinned) // min(CHECKPOINTS, max(PARTICLES_KEPT // engine.parameters.particles, 1)) + 1
-        for frame, observed in enumerate(self._observed(start), start):
+        for frame, observed in enumerate(self._observed_once(start), start):
             if frame % spacing == 0:
                 self._checkpoints[frame] = deepcopy(engine)
             self._estimates.append(engine.step(*observed, intervals_s[frame], pinned[frame]))

@@ -29,8 +29,8 @@ def edge_maps(frame: np.ndarray) -> np.ndarray:
     """(rows, cols, 4) uint8 at half size: intensity, edge strength, and the edges' axis as a doubled angle."""
     image = frame.astype(np.float32)
     strength, _, _, axis_real, axis_imaginary = field_channels(*gradient(image), 2)
-    channels = (image, strength * 0.6, axis_real * 0.4 + 128, axis_imaginary * 0.4 + 128)
-    halved = cv2.merge([pooled(channel, MAP_POOLING) for channel in channels])
+    level, edges, real, imaginary = (pooled(full, MAP_POOLING) for full in (image, strength, axis_real, axis_imaginary))
+    halved = cv2.merge([level, edges * 0.6, real * 0.4 + 128, imaginary * 0.4 + 128])
     return cv2.convertScaleAbs(cv2.GaussianBlur(halved, (3, 3), 0.7))
 
 

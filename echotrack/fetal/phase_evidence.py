@@ -31,7 +31,7 @@ class PhaseEvidence:
             if len(frames) == 0 or not forest.values[:, 1].any():
                 continue
             keys = [(frame, *(POOLING * np.round(poses[frame, :2] / POOLING)).astype(int)) for frame in frames]
-            raw = np.array(list(thread_map(self._raw_around, keys, self.threads)))
+            raw = np.array(list(thread_map(self._raw_around, keys, self.threads, together=16)))
             speed = (periods[frames] * TRAINING_BEATS_PER_S)[:, None, None]
             raw = (raw * np.where(features.is_motion, speed, 1)).astype(np.complex64).reshape(-1, raw.shape[2])
             mixtures, cells = angle_mixtures(forest, raw, features.orders)[0], np.arange(len(raw))

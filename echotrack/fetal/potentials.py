@@ -50,9 +50,8 @@ def angle_mixtures(forest: Forest, raw: np.ndarray, orders: np.ndarray) -> tuple
 class Observation:
     """One frame. A cell's features are computed when first needed, and kept for the later stages."""
 
-    def __init__(self, model: Model, frame: np.ndarray, velocity: np.ndarray | None) -> None:
-        self.model, self.shape = model, frame.shape
-        self.planes = model.features.planes(frame, velocity)
+    def __init__(self, model: Model, shape: tuple[int, ...], planes: np.ndarray) -> None:
+        self.model, self.shape, self.planes = model, shape, planes
         self._slots = np.full(self.planes.shape[1:], -1)
         self._raw = np.empty((0, len(model.features.orders)), np.complex64)
 

@@ -31,7 +31,9 @@ class ProbeMotion:
         inside = cv2.erode(cv2.pyrDown(mask), np.ones((WINDOW, WINDOW), np.uint8), borderValue=0) == 255
         rows, cols = np.meshgrid(*(np.linspace(0, length - 1, GRID + 2)[1:-1].astype(int) for length in inside.shape))
         points = np.column_stack([cols.ravel(), rows.ravel()])[inside[rows, cols].ravel()].astype(np.float32)
-        steps = thread_map(lambda t: _step(frames[t - 1], frames[t], points), range(1, len(frames)), threads)
+        steps = thread_map(
+            lambda t: _step(frames[t - 1], frames[t], points), range(1, len(frames)), threads, together=16
+        )
         turns, shifts = [1 + 0j], [0j]
         for turn, shift in reporting(steps, len(frames) - 1, "Following the probe", progress):
             turns.append(turn * turns[-1])

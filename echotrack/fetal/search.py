@@ -39,7 +39,7 @@ def proposals(model: Model, frame: np.ndarray, mask: np.ndarray, count: int) -> 
     rows, cols = np.nonzero(inside)
     features = model.still_features
     heart = np.zeros(inside.shape, np.float32)
-    heart[rows, cols] = model.still_forest.mean(features.at(features.planes(frame), 2 * rows, 2 * cols))[:, 1]
+    heart[rows, cols] = model.still_forest.mean_of_promising(features.at(features.planes(frame), 2 * rows, 2 * cols), 1)
     heart += cv2.blur(heart, (3, 3))
     rows, cols = np.nonzero((heart >= cv2.dilate(heart, np.ones((3, 3), np.uint8))) & inside)
     best = np.argsort(-heart[rows, cols], kind="stable")[:count]

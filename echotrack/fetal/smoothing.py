@@ -53,7 +53,7 @@ class Smoother:
 
     def _at(self, radius: float, progress: Progress) -> Evidence:
         if radius not in self._evidence:
-            clip = self.clip.scaled(self.model.radius_px / radius)
+            clip = self.clip.scaled(self.model.radius_px / radius, self.threads)
             hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
             self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
             self._evidence[radius] = Evidence(
