@@ -5,7 +5,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class ModelFile:
     metadata: Mapping[str, Any]
     arrays: Mapping[str, np.ndarray]
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         digest = hashlib.sha256(json.dumps(self.metadata, sort_keys=True).encode())
         for name in sorted(self.arrays):
