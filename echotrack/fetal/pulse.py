@@ -24,6 +24,7 @@ class Pulse:
         self.starts = np.linspace(0, len(clip) - self.length, count).astype(int)
         self._inside = cv2.erode(self.small.reduction.mask, np.ones((3, 3), np.uint8)) > 0
         self.windows = [self._window(start) for start in self.starts]
+        self._usual_changes = [changes.mean(axis=0) for _, changes in self.windows]
         self._maps: dict[tuple[int, float], np.ndarray] = {}
 
     def _window(self, start: int) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +102,7 @@ class Pulse:
         moment = changes[max(now - self.length // 12, 0) : now + self.length // 12 + 1].mean(axis=0)
         current, usual = (
             cv2.blur(activity, (2 * reach + 1,) * 2, borderType=cv2.BORDER_CONSTANT)[rows, cols]
-            for activity in (moment, changes.mean(axis=0))
+            for activity in (moment, self._usual_changes[window])
         )
         return LOG_ODDS_RANGE[0] + (evidence[rows, cols] - LOG_ODDS_RANGE[0]) * np.minimum(
             current / (0.7 * usual + 1e-6), 1
