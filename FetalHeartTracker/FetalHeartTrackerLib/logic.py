@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.errors import InputError
-from echotrack.jobs.worker_client import Steps
+from echotrack.jobs.worker.client import Steps
 from echotrack.measure.fetal import m_mode
 from echotrack.panel.logic import TrackerLogic
 from echotrack.scene import placing

@@ -14,7 +14,7 @@ from fetal_stills import JUMBLED, UNCHANGED, heart_case, no_heart_case
 from echotrack.cases import Case
 from echotrack.fetal import phantom, train
 from echotrack.fetal.phantoms.anatomy import OTHER_PLANES
-from echotrack.fetal.training import FetalCase
+from echotrack.fetal.training.training import FetalCase
 from echotrack.io.models import BUNDLED
 
 SEED = 2017

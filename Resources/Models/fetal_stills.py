@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from echotrack.fetal.image.working_frames import resized
 from echotrack.fetal.phantoms.anatomy import OTHER_PLANES, Fetus, cord
 from echotrack.fetal.phantoms.beat import Instant, Squeeze, random_rhythm
 from echotrack.fetal.phantoms.painting import Part, paint
 from echotrack.fetal.phantoms.scan import DrawnFrames, blotches, wander
-from echotrack.fetal.reduction import resized
 from echotrack.recordings import Cine
 from echotrack.tracks import OTHER_VIEW, FetalTrack
 

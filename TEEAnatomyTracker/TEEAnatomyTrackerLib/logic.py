@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from echotrack.errors import InputError
-from echotrack.jobs.worker_client import Steps
+from echotrack.jobs.worker.client import Steps
 from echotrack.measure.tee import KEY_FRAMES
 from echotrack.panel.logic import TrackerLogic
 from echotrack.report.colours import landmark_colour

@@ -11,7 +11,7 @@ from command_line import contents, rows_of, run, small_phantom, start
 from samples import cut_short, dicom_dataset, save_dicom, write_dicom, write_nrrd, write_stills, write_video
 
 from echotrack.io.datasets import write_sequence
-from echotrack.jobs.study import Study
+from echotrack.jobs.study.study import Study
 
 QUICK = ("--no-report", "--threads", 2, "--radius", 28)
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from echotrack.fetal import phantom, scan_area
-from echotrack.fetal.probe import ProbeMotion
+from echotrack.fetal.image.probe import ProbeMotion
 from echotrack.progress import silent
 from echotrack.recordings import Cine
 

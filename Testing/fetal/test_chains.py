@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 
-from echotrack.fetal.chains import best_path, circular_posteriors
+from echotrack.fetal.beat.chains import best_path, circular_posteriors
 
 
 def test_viterbi_equals_brute_force():

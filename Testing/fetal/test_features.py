@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from echotrack.fetal.features import REACH, cells_of, features_for, field_channels, pooled, split_value
+from echotrack.fetal.model.features import REACH, cells_of, features_for, field_channels, pooled, split_value
 from echotrack.fetal.parameters import PAPER, POOLING, FeatureParameters
 
 SIZE = 123  # the middle pixel is the middle of a cell

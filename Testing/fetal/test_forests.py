@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 
 from echotrack.fetal import phantom
-from echotrack.fetal.features import features_for, split_value
-from echotrack.fetal.growing import BINS, Grower, best_split, concentration
-from echotrack.fetal.model import Model
+from echotrack.fetal.image.working_frames import Reduction
+from echotrack.fetal.model.features import features_for, split_value
+from echotrack.fetal.model.model import Model
+from echotrack.fetal.model.potentials import Mixtures, angle_mixtures
 from echotrack.fetal.parameters import FeatureParameters, ForestParameters
-from echotrack.fetal.potentials import Mixtures, angle_mixtures
-from echotrack.fetal.reduction import Reduction
+from echotrack.fetal.training.forests import BINS, Grower, best_split, concentration
 from echotrack.io.models import read_model
 from echotrack.progress import silent
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from echotrack.fetal.motion import Flow
+from echotrack.fetal.image.flow import Flow
+from echotrack.fetal.image.working_frames import resized
 from echotrack.fetal.parameters import POOLING
-from echotrack.fetal.reduction import resized
 
 
 def speckle(shape):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, special
 
-from echotrack.fetal.network import STEP_SCALE, Lesson, Network, Verdict, loss_gradient
-from echotrack.fetal.patches import describe, edge_maps, stepped, steps_between
+from echotrack.fetal.model.pose_descriptor import describe, edge_maps, stepped, steps_between
+from echotrack.fetal.model.pose_network import STEP_SCALE, Lesson, Network, Verdict, loss_gradient
 
 
 def test_back_propagation_equals_the_slope_of_the_loss():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from echotrack.fetal import phantom
-from echotrack.fetal.dynamics import Dynamics
+from echotrack.fetal.model.dynamics import Dynamics
+from echotrack.fetal.online.particles import ParticleFilter, mean_shift
 from echotrack.fetal.parameters import FilterParameters
-from echotrack.fetal.particles import ParticleFilter, mean_shift
 
 VIEWS = ("4C", "LVOT", "3V")
 

@@ -101,7 +101,7 @@ def test_the_papers_variants_find_the_heart_on_any_thread_count(steady, method):
 
 @pytest.mark.parametrize("method", fetal.METHODS)
 def test_corrections_in_any_order_and_after_a_cancel_give_what_a_cold_run_gives(steady, method, monkeypatch):
-    monkeypatch.setattr("echotrack.fetal.online_run.BYTES_KEPT", 4 * 2**20)  # about half of these frames
+    monkeypatch.setattr("echotrack.fetal.online.online_run.BYTES_KEPT", 4 * 2**20)  # about half of these frames
     cine, truth = steady
     options = {"method": method, "radius": truth.radius_px[0], "frames": (0, 39)}
     tracker = fetal.Tracker(cine, **options)

@@ -9,7 +9,7 @@ from echotrack.cases import Case
 from echotrack.errors import InputError
 from echotrack.fetal.parameters import PAPER, ForestParameters, TrainingParameters
 from echotrack.fetal.scoring import score
-from echotrack.fetal.training import fit
+from echotrack.fetal.training.training import fit
 from echotrack.io.models import read_model
 
 QUICK = TrainingParameters(forests=ForestParameters(trees=6), frames=60)

@@ -14,10 +14,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 with atheris.instrument_imports(include=["echotrack", "nrrd"]):
     from parser_inputs import NAMES, read_or_refuse, well_formed
 
-    import echotrack.io.dicom
-    import echotrack.io.metaimage
-    import echotrack.io.nifti
-    import echotrack.io.nrrd_files  # noqa: F401
+    import echotrack.io.formats.dicom
+    import echotrack.io.formats.metaimage
+    import echotrack.io.formats.nifti
+    import echotrack.io.formats.nrrd_files  # noqa: F401
 
 
 def main():

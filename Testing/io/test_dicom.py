@@ -19,7 +19,7 @@ from samples import (
 )
 
 from echotrack import InputError, read_cine, read_volumes
-from echotrack.io.dicom import read_calibration
+from echotrack.io.formats.dicom import read_calibration
 
 FRAMES = texture(5, 40, 48)
 VOLUMES = texture(3, 10, 12, 14)

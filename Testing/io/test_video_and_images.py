@@ -5,7 +5,8 @@ from PIL import Image
 from samples import as_rgb, cut_short, texture, write_stills, write_video
 
 from echotrack import InputError, read_cine, read_volumes
-from echotrack.io import lazy, video
+from echotrack.io import lazy
+from echotrack.io.formats import video
 
 FRAMES = texture(12, 48, 64)
 LONG = texture(330, 32, 32)

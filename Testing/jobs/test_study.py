@@ -10,7 +10,7 @@ from command_line import rows_of, run, small_phantom
 from echotrack import InputError
 from echotrack.io.datasets import write_sequence
 from echotrack.jobs.cohort import refresh_pages, track_study
-from echotrack.jobs.study import Study
+from echotrack.jobs.study.study import Study
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def test_reviewing_needs_only_what_slicer_ships(study):
     code = f"""
 import sys
 sys.modules.update(dict.fromkeys(["numba", "cv2", "nrrd", "nibabel", "jinja2", "matplotlib", "tqdm"]))
-from echotrack.jobs.study import Study
+from echotrack.jobs.study.study import Study
 Study({str(study.folder)!r}).save_reading("a.nrrd", "A", status="accepted")
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from host.recordings import assert_same_track
 
-from echotrack.scene.corrections import corrected, filled_heart, filled_landmarks, overlaid, without
+from echotrack.corrections import corrected, filled_heart, filled_landmarks, overlaid, without
 from echotrack.scene.state import State, state_from_json
 from echotrack.tracks import FetalTrack, LandmarkTrack
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from host.shell import CHECKOUT, MODULES
 
-from echotrack.jobs.worker_packages import listed
+from echotrack.jobs.worker.packages import listed
 
 SHIPPED_WITH_SLICER = {"numpy", "pillow", "pydicom", "scipy", "simpleitk"}
 # PySide accepts these, and the host cannot refuse them; PythonQt does not.
@@ -44,7 +44,7 @@ def test_slicers_own_process_loads_little_at_start_up_and_never_what_slicer_lack
         assert list(shell.widgets) == ["TEEAnatomyTracker"], "a saved scene wakes its own module"
         for name in ("FetalHeartTracker", "TEEAnatomyTracker"):
             getattr(sys.modules[name], name + "Test")().runTest()
-        import echotrack.io.dicom, echotrack.io.track_files
+        import echotrack.io.formats.dicom, echotrack.io.track_files
         shell.quit()
         assert not shell.messages and not shell.scene.GetFirstNodeByClass("vtkMRMLSequenceNode")
     """

@@ -10,7 +10,7 @@ import slicer
 from host.recordings import assert_same_track, open_with_true_track, phantom_file
 
 import echotrack
-from echotrack.jobs.worker_exchange import Call
+from echotrack.jobs.worker.exchange import Call
 from echotrack.scene.sequences import data_nodes
 
 

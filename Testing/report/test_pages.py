@@ -11,10 +11,10 @@ from PIL import Image
 
 from echotrack.cases import Table
 from echotrack.io.datasets import write_sequence
-from echotrack.jobs.summary import build_summary
 from echotrack.report.colours import landmark_colour, view_colour
 from echotrack.report.pages import evaluation_page
 from echotrack.report.recording_page import overlay_of, recording_page
+from echotrack.results.summary import build_summary
 
 HOSTILE = "<img src=x onerror=document.title=1> $\\a$ & #1"
 OFFLINE = [

@@ -8,11 +8,13 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from echotrack.recordings import Volumes
-from echotrack.tee import belief, boosting, features, flow, sampling, scans
-from echotrack.tee.contrast import contrast_pyramid
-from echotrack.tee.detection import Candidates
-from echotrack.tee.registration import Template, Window
-from echotrack.tee.shapes import Shape
+from echotrack.tee.detection import boosting, features
+from echotrack.tee.detection.landmarks import Candidates
+from echotrack.tee.detection.shapes import Shape
+from echotrack.tee.following import belief, flow
+from echotrack.tee.following.registration import Template, Window
+from echotrack.tee.image import sampling, scans
+from echotrack.tee.image.contrast import contrast_pyramid
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from echotrack.io.models import read_model
 from echotrack.jobs import learning
 from echotrack.jobs.cohort import INDEX, refresh_pages, track_study
 from echotrack.jobs.compiling import announce_compiling
-from echotrack.jobs.results import SUMMARY
 from echotrack.jobs.runners import cluster_mapper
 from echotrack.jobs.single import Outcome
-from echotrack.jobs.study import Study
-from echotrack.jobs.summary import read_json
+from echotrack.jobs.study.study import Study
 from echotrack.report.words import as_text, headline
+from echotrack.results.stored import SUMMARY
+from echotrack.results.summary import read_json
 from echotrack.tracks import FetalTrack, csv_lines
 
 TRACKER_OPTIONS = (

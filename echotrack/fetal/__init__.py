@@ -1,11 +1,11 @@
 """Fetal heart tracking in 2D ultrasound cines, after Bridge, Ioannou and Noble (2017)."""
 
-from echotrack.fetal.area import scan_area
 from echotrack.fetal.evaluation import compare, evaluate
+from echotrack.fetal.image.scan_area import scan_area
 from echotrack.fetal.live import LiveFilter
 from echotrack.fetal.phantoms import TEST_SEEDS, phantom
 from echotrack.fetal.tracker import METHODS, Tracker, track
-from echotrack.fetal.training import train
+from echotrack.fetal.training.training import train
 
 __all__ = [
     "METHODS",

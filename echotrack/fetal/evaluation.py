@@ -9,17 +9,17 @@ import numpy as np
 from echotrack.atomic import PathLike
 from echotrack.cases import Mapper, Table
 from echotrack.errors import InputError
-from echotrack.fetal.area import sample_frames
+from echotrack.fetal.image.scan_area import sample_frames
+from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
-from echotrack.fetal.model import Model
-from echotrack.fetal.online import detect, estimate_columns, frame_times, observations, thresholded, untimed
+from echotrack.fetal.model.model import Model
+from echotrack.fetal.online.particles import Estimate, ParticleFilter
+from echotrack.fetal.online.per_frame import detect, estimate_columns, frame_times, observations, thresholded, untimed
 from echotrack.fetal.parameters import FilterParameters, TrainingParameters
-from echotrack.fetal.particles import Estimate, ParticleFilter
-from echotrack.fetal.reduction import Reduction
-from echotrack.fetal.samples import Samples
 from echotrack.fetal.scoring import ERROR_COLUMNS, RATE_COLUMNS, Score, averaged, confusion_table, score
 from echotrack.fetal.tracker import finished, track
-from echotrack.fetal.training import FetalCase, fit, gather_samples
+from echotrack.fetal.training.samples import Samples
+from echotrack.fetal.training.training import FetalCase, fit, gather_samples
 from echotrack.io.models import ModelFile, read_model
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine

@@ -5,10 +5,10 @@ import numpy as np
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
 from echotrack.fetal.libraries import single_threaded_libraries
-from echotrack.fetal.model import Model
-from echotrack.fetal.online import FramePairs, estimate_columns, observe
+from echotrack.fetal.model.model import Model
+from echotrack.fetal.online.particles import ParticleFilter
+from echotrack.fetal.online.per_frame import FramePairs, estimate_columns, observe
 from echotrack.fetal.parameters import FilterParameters
-from echotrack.fetal.particles import ParticleFilter
 from echotrack.fetal.tracker import Tracker, finished
 from echotrack.io.models import ModelFile
 from echotrack.recordings import Cine

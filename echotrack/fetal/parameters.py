@@ -5,6 +5,7 @@ from dataclasses import dataclass
 WINDOW_PX = 30  # frames are scaled until the feature window has this radius
 RADIUS_RANGE = (0.06, 0.42)  # the heart's radius over the side of a square as large as the scan
 POOLING = 3  # the basis is smooth, so channels are averaged over blocks of this size before it is applied
+REACH = WINDOW_PX // POOLING  # the window's radius in cells, which are pooled pixels
 
 
 @dataclass(frozen=True)

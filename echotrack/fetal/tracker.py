@@ -10,13 +10,13 @@ import numpy as np
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
-from echotrack.fetal.area import sample_frames
+from echotrack.fetal.image.scan_area import sample_frames
+from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
-from echotrack.fetal.model import Model
-from echotrack.fetal.online_run import OnlineRun
+from echotrack.fetal.model.model import Model
+from echotrack.fetal.online.online_run import OnlineRun
 from echotrack.fetal.parameters import FilterParameters
-from echotrack.fetal.reduction import Reduction
-from echotrack.fetal.smoothing import Smoother
+from echotrack.fetal.smooth.smoothing import Smoother
 from echotrack.io.models import ModelFile, read_model
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Cine

@@ -15,7 +15,7 @@ from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike, replacing
 from echotrack.cases import Case
 from echotrack.errors import FileError, InputError, blaming
-from echotrack.io import formats
+from echotrack.io.formats import catalogue
 from echotrack.io.readers import Source, natural_order, read_recording
 from echotrack.io.track_files import read_track
 from echotrack.recordings import Cine, Recording, Volumes
@@ -55,7 +55,7 @@ def labelled_files(root: Path) -> list[tuple[Path, Path]]:
     }
     tk_files = {path.with_suffix(""): path for path in files if path.suffix == ".tk"}
     for path in files:
-        if path.with_suffix("") in tk_files and formats.is_recording(path):
+        if path.with_suffix("") in tk_files and catalogue.is_recording(path):
             found.setdefault(path, tk_files[path.with_suffix("")])
     if not found:
         raise FileError(root, f"holds no labelled recordings; put <file name>{TRACK_SUFFIX} beside each one.")

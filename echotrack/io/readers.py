@@ -12,7 +12,8 @@ import numpy as np
 
 from echotrack.atomic import PathLike
 from echotrack.errors import FileError, InputError
-from echotrack.io import calibration, formats, limits
+from echotrack.io import calibration, limits
+from echotrack.io.formats import catalogue
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window, sample_colour
 from echotrack.recordings import Cine, Recording, Volumes
@@ -91,7 +92,9 @@ def natural_order(paths: Sequence[Name]) -> list[Name]:
 def _files(source: Source) -> tuple[list[Path], bool]:
     given = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
     paths = [
-        found for path in given for found in (filter(formats.is_recording, path.iterdir()) if path.is_dir() else [path])
+        found
+        for path in given
+        for found in (filter(catalogue.is_recording, path.iterdir()) if path.is_dir() else [path])
     ]
     if not paths:
         raise FileError(given[0], "holds no frames; check the path.") if given else InputError("Give a recording.")
@@ -99,8 +102,8 @@ def _files(source: Source) -> tuple[list[Path], bool]:
 
 
 def _reader(path: Path) -> tuple[str, Any]:
-    name = formats.format_of(path)
-    return name, importlib.import_module(f"echotrack.io.{name}")
+    name = catalogue.format_of(path)
+    return name, importlib.import_module(f"echotrack.io.formats.{name}")
 
 
 def _cine(path: Path, *, slices_are_frames: bool = False) -> Cine:
@@ -112,8 +115,8 @@ def _cine(path: Path, *, slices_are_frames: bool = False) -> Cine:
 
 
 def _volumes(path: Path) -> Volumes:
-    if formats.format_of(path) in ("video", "images"):
-        raise FileError(path, formats.IS_2D)
+    if catalogue.format_of(path) in ("video", "images"):
+        raise FileError(path, catalogue.IS_2D)
     name, reader = _reader(path)
     with limits.decoding(path):
         return reader.read_grid(path).volumes() if name in GRID_FORMATS else reader.read_volumes(path)

@@ -12,11 +12,11 @@ from echotrack.errors import FileError, InputError
 from echotrack.io.datasets import read_calibrated
 from echotrack.io.models import read_model
 from echotrack.jobs import runners
-from echotrack.jobs.inputs import Input, find_inputs, read_subjects
-from echotrack.jobs.results import REPORT, THUMBNAIL, TRACK, Result
 from echotrack.jobs.single import Job, Outcome, report_files
-from echotrack.jobs.study import Study
+from echotrack.jobs.study.inputs import Input, find_inputs, read_subjects
+from echotrack.jobs.study.study import Study
 from echotrack.progress import Progress, reporting, silent
+from echotrack.results.stored import REPORT, THUMBNAIL, TRACK, Result
 from echotrack.threads import thread_count
 from echotrack.version import __version__
 

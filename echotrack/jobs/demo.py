@@ -10,12 +10,12 @@ import numpy as np
 from echotrack.atomic import ALREADY_THERE, write_files
 from echotrack.errors import FileError
 from echotrack.io.datasets import write_sequence
-from echotrack.jobs.results import TRACK, result_files
 from echotrack.jobs.single import report_files
-from echotrack.jobs.summary import build_summary
 from echotrack.progress import Progress, silent
 from echotrack.report.drawing import animation
 from echotrack.report.recording_page import overlay_of
+from echotrack.results.stored import TRACK, result_files
+from echotrack.results.summary import build_summary
 
 
 def run_demo(

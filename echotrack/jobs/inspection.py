@@ -6,12 +6,12 @@ from typing import Any
 from echotrack.atomic import PathLike
 from echotrack.cases import Table
 from echotrack.errors import FileError
-from echotrack.io import formats
+from echotrack.io.formats import catalogue
 from echotrack.io.readers import read_cine, read_volumes
-from echotrack.jobs.inputs import Input, find_inputs
-from echotrack.jobs.summary import describe_recording
+from echotrack.jobs.study.inputs import Input, find_inputs
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine, Recording
+from echotrack.results.summary import describe_recording
 from echotrack.threads import thread_map
 
 COLUMNS = ["file", "readable", "kind", "frames", "size_px", "spacing_mm", "frame_rate_hz", "remark"]
@@ -45,7 +45,7 @@ def _read(one: Input) -> Recording:
     try:
         cine = read_cine(one.path)
     except FileError as error:
-        if not error.problem.startswith(formats.IS_3D[:-1]):
+        if not error.problem.startswith(catalogue.IS_3D[:-1]):
             raise
         return read_volumes(one.path)
     cine.frames[-1]  # a lazy reader has not yet looked this far

@@ -10,8 +10,8 @@ from echotrack.cases import Case
 from echotrack.errors import FileError, InputError
 from echotrack.io.datasets import TRACK_SUFFIX, labelled_files, read_dataset, write_sequence
 from echotrack.io.track_files import read_track
-from echotrack.jobs.register import REGISTER
-from echotrack.jobs.study import Study
+from echotrack.jobs.study.register import REGISTER
+from echotrack.jobs.study.study import Study
 from echotrack.progress import Progress, reporting, silent
 from echotrack.threads import thread_map
 from echotrack.tracks import FetalTrack, Track

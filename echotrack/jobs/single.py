@@ -15,10 +15,10 @@ from echotrack.io.datasets import read_calibrated
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile, read_model
 from echotrack.io.track_files import read_track
-from echotrack.jobs.results import REPORT, THUMBNAIL, result_files
-from echotrack.jobs.summary import build_summary, json_bytes
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Recording
+from echotrack.results.stored import REPORT, THUMBNAIL, result_files
+from echotrack.results.summary import build_summary, json_bytes
 from echotrack.tracks import Track
 
 HASHED_BYTES = 64 * 2**20

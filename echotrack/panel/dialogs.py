@@ -9,7 +9,7 @@ import qt
 import slicer
 
 from echotrack.errors import Cancelled, InputError
-from echotrack.jobs.worker_client import WorkerError
+from echotrack.jobs.worker.client import WorkerError
 
 TITLE = "EchoTrack"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
-from echotrack.jobs.summary import describe_recording
 from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, connect, say, set_choices, silently
 from echotrack.panel.logic import TrackerLogic
+from echotrack.results.summary import describe_recording
 
 NO_RECORDING = "Open a file or the sample first."
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Table
+from echotrack.corrections import without
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
-from echotrack.jobs.worker_client import Steps
+from echotrack.jobs.worker.client import Steps
 from echotrack.panel.session import STATE, AnyReading, Session
 from echotrack.panel.worklist import Worklist
 from echotrack.scene import export, sequences
-from echotrack.scene.corrections import without
 from echotrack.scene.nodes import Node
 from echotrack.scene.state import BY_HAND, TRACKER
 

@@ -8,8 +8,8 @@ from typing import Any
 import qt
 
 from echotrack.errors import Cancelled
-from echotrack.jobs.worker_client import Steps
-from echotrack.jobs.worker_exchange import Status
+from echotrack.jobs.worker.client import Steps
+from echotrack.jobs.worker.exchange import Status
 
 TICK_MS = 5
 

@@ -10,11 +10,11 @@ import numpy as np
 import slicer
 
 from echotrack.errors import Cancelled, InputError
-from echotrack.jobs import worker_packages
-from echotrack.jobs.summary import describe_recording
-from echotrack.jobs.worker_client import Steps, Worker
+from echotrack.jobs.worker import packages
+from echotrack.jobs.worker.client import Steps, Worker
 from echotrack.panel import dialogs
 from echotrack.panel.tasks import paced
+from echotrack.results.summary import describe_recording
 from echotrack.scene import calibration, sequences
 from echotrack.scene.nodes import Node
 from echotrack.scene.reading import Reading
@@ -29,7 +29,7 @@ class Work:
         python = shutil.which("PythonSlicer") or "PythonSlicer"
         # Beside Slicer's settings: writable by the user, and unlike its cache never cleared behind our back.
         home = Path(slicer.app.slicerUserSettingsFilePath).parent / "EchoTrack"
-        self.worker = Worker(python, kind, worker_packages.private_folder(home, REQUIREMENTS))
+        self.worker = Worker(python, kind, packages.private_folder(home, REQUIREMENTS))
         self._has_packages = False
         self._opened_stamp: object = None  # of the pixels that the worker gave last
 

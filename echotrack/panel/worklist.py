@@ -6,11 +6,11 @@ from typing import Any
 
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
-from echotrack.jobs.register import REGISTER
-from echotrack.jobs.review import ACCEPTED, EXCLUDED, IN_PROGRESS, UNREVIEWED, StudyCase
-from echotrack.jobs.study import Study
-from echotrack.jobs.study_tables import formatted
-from echotrack.jobs.worker_client import Steps
+from echotrack.jobs.study.register import REGISTER
+from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, IN_PROGRESS, UNREVIEWED, StudyCase
+from echotrack.jobs.study.study import Study
+from echotrack.jobs.study.tables import formatted
+from echotrack.jobs.worker.client import Steps
 from echotrack.panel import dialogs
 from echotrack.panel.session import STATE
 from echotrack.panel.tasks import paced

@@ -5,7 +5,7 @@ from typing import Any
 
 import qt
 
-from echotrack.jobs.review import ACCEPTED, EXCLUDED, StudyCase
+from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, StudyCase
 from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, connect, say, set_choices
 from echotrack.panel.logic import TrackerLogic

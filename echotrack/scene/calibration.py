@@ -10,8 +10,8 @@ import slicer
 import vtk
 
 from echotrack.io import calibration
-from echotrack.jobs.summary import json_values
 from echotrack.recordings import Cine, Recording, Volumes
+from echotrack.results.summary import json_values
 from echotrack.scene import sequences
 from echotrack.scene.nodes import Node
 
@@ -66,7 +66,7 @@ def _discover(sequence: Node, kind: str) -> dict[str, Any]:
     if original is None:
         across, down, _ = sequence.GetNthDataNode(0).GetSpacing()
         return _timing(sequence) | calibration.pixel_spacing(across, down, FROM_SCENE)
-    from echotrack.io.dicom import read_calibration
+    from echotrack.io.formats.dicom import read_calibration
 
     # Slicer's DICOM module drops frame times, and the spacing of a file with two regions. What the file says is
     # kept with the sequence, so that a saved scene needs no DICOM database.

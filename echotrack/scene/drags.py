@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.scene.corrections import overlaid
+from echotrack.corrections import overlaid
 from echotrack.scene.layers import fill
 from echotrack.scene.nodes import Observers
 

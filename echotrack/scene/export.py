@@ -9,7 +9,7 @@ import slicer
 
 from echotrack.atomic import replacing
 from echotrack.errors import InputError
-from echotrack.jobs.summary import build_summary, write_json
+from echotrack.results.summary import build_summary, write_json
 from echotrack.scene.layers import POINTS
 from echotrack.scene.state import TRACKER, State
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from echotrack.corrections import filled_heart, overlaid, without
 from echotrack.errors import InputError
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window
@@ -15,7 +16,6 @@ from echotrack.recordings import Cine
 from echotrack.report.colours import view_colour
 from echotrack.scene import calibration
 from echotrack.scene.charts import Curves, Facts, quantity
-from echotrack.scene.corrections import filled_heart, overlaid, without
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, set_colour
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.tracks import HIDDEN, OBSCURED, VISIBLE, FetalTrack

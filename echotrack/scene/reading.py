@@ -10,11 +10,11 @@ import numpy as np
 import slicer
 
 from echotrack.anchors import AnyTrack, usable_anchors
+from echotrack.corrections import corrected, overlaid
 from echotrack.errors import InputError
 from echotrack.recordings import Volumes
 from echotrack.scene import calibration, sequences
 from echotrack.scene.charts import Charts, Curves, Facts
-from echotrack.scene.corrections import corrected, overlaid
 from echotrack.scene.drags import Drags
 from echotrack.scene.layers import Figure, Layer, Style
 from echotrack.scene.nodes import Node, Observers, in_scene, modifying, nodes_of, referenced

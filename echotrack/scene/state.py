@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from echotrack.anchors import AnyTrack
 from echotrack.errors import InputError
-from echotrack.jobs.summary import json_values
+from echotrack.results.summary import json_values
 
 FORMAT_VERSION = 1
 TRACKER, BY_HAND, IMPORTED = "tracker", "filled in from anchors", "imported"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from echotrack.corrections import filled_landmarks, overlaid
 from echotrack.errors import InputError
 from echotrack.measure.tee import annulus, per_frame, summarise
 from echotrack.measure.tee_landmarks import LOST_CONFIDENCE, in_usual_order
 from echotrack.report.colours import landmark_colour
 from echotrack.scene import root_views, views
 from echotrack.scene.charts import Curves, Facts, quantity
-from echotrack.scene.corrections import filled_landmarks, overlaid
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, apply_style, fill
 from echotrack.scene.nodes import Node, owned, referenced
 from echotrack.scene.reading import Drawing, Reading

@@ -15,9 +15,9 @@ from echotrack.measure.tee import summarise
 from echotrack.measure.tee_landmarks import Landmarks
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Volumes
-from echotrack.tee.model import model_file
+from echotrack.tee.detection.model import model_file
 from echotrack.tee.tracker import METHODS, Tracker
-from echotrack.tee.training import train
+from echotrack.tee.training.training import train
 from echotrack.tracks import LandmarkTrack
 
 FOLDS = 5

@@ -11,13 +11,13 @@ from echotrack.errors import InputError
 from echotrack.io.models import ModelFile
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Volumes
-from echotrack.tee import estimates
-from echotrack.tee.anchoring import AnchoredRuns, anchor_table
-from echotrack.tee.estimates import Estimate, Job
-from echotrack.tee.localisation import Root
-from echotrack.tee.model import Model, model_file
-from echotrack.tee.scans import Scan, check_geometry, prepare
-from echotrack.tee.shapes import rigid
+from echotrack.tee.detection.localisation import Root
+from echotrack.tee.detection.model import Model, model_file
+from echotrack.tee.detection.shapes import rigid
+from echotrack.tee.following import methods
+from echotrack.tee.following.anchoring import AnchoredRuns, anchor_table
+from echotrack.tee.following.methods import Estimate, Job
+from echotrack.tee.image.scans import Scan, check_geometry, prepare
 from echotrack.threads import thread_count
 from echotrack.tracks import HINGES, LandmarkTrack
 
@@ -109,11 +109,11 @@ class Tracker:
         root, locator, detector = self._find_root(job), self._model.locator, self._model.detector
         if root and not self._unaided:
             if self.method == "joint":
-                self._unaided = estimates.joint_from_model(job, locator, detector, root)
+                self._unaided = methods.joint_from_model(job, locator, detector, root)
             else:
                 expected = root.points.mean(axis=0)
                 turn = rigid(locator.shape.pose(expected, root.side))
-                self._unaided = estimates.papers_method(job, self.method, detector, expected, turn, None)
+                self._unaided = methods.papers_method(job, self.method, detector, expected, turn, None)
         return self._unaided
 
     def _wants_the_model(self, job: Job, given: LandmarkTrack | None, names: list[str], pinned: np.ndarray) -> bool:

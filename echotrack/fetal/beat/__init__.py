@@ -1,0 +1,1 @@
+"""The beat along a route: period, phase and rhythm."""

@@ -1,0 +1,1 @@
+"""From a recording to the working frames, their flow and the probe's motion."""

@@ -1,0 +1,1 @@
+"""What training learns: features, forests, the pose network and the dynamics."""

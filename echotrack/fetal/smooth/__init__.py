@@ -1,0 +1,1 @@
+"""The default method, which sees the whole clip and its anchors."""

@@ -1,0 +1,129 @@
+"""The tables that a study hands to statistics software."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, StudyCase, doubtful_frames
+from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.results.summary import scalar_measurements
+from echotrack.tracks import LandmarkTrack, csv_lines
+
+LEADING = ("recording", "subject", "problem", "review_status", "observer", "exclusion_reason")
+BEAT_COLUMNS = ("end_diastole_frame", "end_systole_frame", "length_frames", "length_s", "irregular")
+# SlicerHeart's own names, so that scripts written for its export read ours.
+LANDMARK_COLUMNS = ("Filename", "Phase", "Valve", "FrameNumber", "LandmarkLabel", "LandmarkR", "LandmarkA", "LandmarkS")
+DETAILS = {
+    "fetal": ("beats.csv", ("recording", "subject", "beat", *BEAT_COLUMNS)),
+    "tee": ("landmarks.csv", LANDMARK_COLUMNS),
+}
+PHASES = {"end_diastole_frame": "ED", "mid_systole_frame": "MS", "end_systole_frame": "ES"}
+PAIR_COLUMNS = ("recording", "subject", "measurement", "first_reader", "second_reader", "first", "second", "difference")
+
+
+# A review saves after each correction, and must not format hundreds of unchanged cases again.
+_FORMATTED: WeakKeyDictionary[StudyCase, "_Formatted"] = WeakKeyDictionary()
+
+
+def tables(kind: str, cases: Sequence[StudyCase]) -> dict[str, bytes]:
+    """An excluded case keeps its row, but none of its measurements can slip into the statistics."""
+    parts = [formatted(case) for case in cases]
+    rows = sorted((part.row for part in parts), key=len, reverse=True)
+    columns = list(dict.fromkeys(chain(LEADING, *rows)))
+    name, header = DETAILS[kind]
+    return {
+        "cohort.csv": csv_lines([columns]) + b"".join(part.line(columns) for part in parts),
+        name: csv_lines([header]) + b"".join(part.details for part in parts),
+    }
+
+
+class _Formatted:
+    def __init__(self, case: StudyCase) -> None:
+        self.row, self.details = _cohort_row(case), b""
+        if case.summary and case.status != EXCLUDED:
+            self.details = csv_lines(_beat_rows(case) if case.summary["kind"] == "fetal" else _points(case))
+        self._columns: list[str] = []
+        self._line = b""
+
+    def line(self, columns: list[str]) -> bytes:
+        if columns != self._columns:
+            self._columns, self._line = columns, csv_lines([map(self.row.get, columns)])
+        return self._line
+
+
+def formatted(case: StudyCase) -> _Formatted:
+    """The case's part of the tables. Calling this ahead spreads the cost of the first `tables`."""
+    if case not in _FORMATTED:
+        _FORMATTED[case] = _Formatted(case)
+    return _FORMATTED[case]
+
+
+def pairs(cases: Sequence[StudyCase]) -> bytes:
+    return csv_lines(chain([PAIR_COLUMNS], *map(_pair_rows, cases)))
+
+
+def _cohort_row(case: StudyCase) -> dict[str, Any]:
+    values = (case.name, case.subject, case.problem, case.status, case.observer, case.reason)
+    row: dict[str, Any] = dict(zip(LEADING, values, strict=True))
+    if not case.summary:
+        return row
+    summary, recording = case.summary, case.summary["recording"]
+    if case.status != EXCLUDED:
+        row |= scalar_measurements(summary) | {"doubtful_frames": doubtful_frames(summary)}
+    axes = "xy" if summary["kind"] == "fetal" else "ijk"
+    spacing = recording["spacing_mm"] or [None] * len(axes)
+    row |= {f"spacing_{axis}_mm": value for axis, value in zip(axes, spacing, strict=True)}
+    row |= {name: recording[name] for name in ("spacing_source", "frame_count", "frame_rate_hz", "time_source")}
+    return row | {
+        "anchor_count": summary["anchor_count"],
+        "method": summary["settings"].get("method"),
+        "model_sha256": summary["model"] and summary["model"]["sha256"],
+        "software_version": summary["software_version"],
+    }
+
+
+def _beat_rows(case: StudyCase) -> Iterator[list[Any]]:
+    for number, beat in enumerate((case.summary or {})["beats"], start=1):
+        yield [case.name, case.subject, number, *(beat.get(name) for name in BEAT_COLUMNS)]
+
+
+def _points(case: StudyCase) -> Iterator[list[Any]]:
+    """Like the measurements, this leaves out a landmark on the frames where it is lost."""
+    track = case.track
+    assert isinstance(track, LandmarkTrack)
+    phases = {(case.summary or {}).get(name): phase for name, phase in PHASES.items()}
+    landmarks = Landmarks.of(track)
+    for row, column in np.argwhere(np.isfinite(landmarks.points).all(axis=2)):
+        frame = int(landmarks.frames[row])
+        yield [
+            case.name,
+            phases.get(frame, ""),
+            "aortic",
+            frame,
+            landmarks.names[column],
+            *landmarks.points[row, column],
+        ]
+
+
+def _pair_rows(case: StudyCase) -> Iterator[list[Any]]:
+    readers = [("automatic", case.automatic.summary)] if case.automatic else []
+    for reading in case.readings:
+        if reading.status == ACCEPTED and reading.summary:
+            readers.append((reading.observer + " (blind)" * reading.blind, reading.summary))
+    for (first_reader, first), (second_reader, second) in combinations(readers, 2):
+        for name, value in scalar_measurements(first).items():
+            other = second.get(name)
+            if {type(value), type(other)} <= {int, float} and name not in ("anchor_count", "mean_confidence"):
+                yield [
+                    case.name,
+                    case.subject,
+                    name,
+                    first_reader,
+                    second_reader,
+                    value,
+                    other,
+                    round(other - value, 9),
+                ]

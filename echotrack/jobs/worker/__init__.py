@@ -1,0 +1,1 @@
+"""The process that tracks for Slicer, and Slicer's side of it."""

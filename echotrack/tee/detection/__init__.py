@@ -1,0 +1,1 @@
+"""Finds the root and its landmarks in one volume."""

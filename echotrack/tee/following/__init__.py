@@ -1,0 +1,1 @@
+"""Follows landmarks through the frames."""

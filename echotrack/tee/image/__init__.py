@@ -1,0 +1,1 @@
+"""From a recording to volumes of one geometry and one grey scale."""

@@ -1,0 +1,133 @@
+"""Learns a model from labelled cases: the pose search, the refinement, and a detector for each landmark."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from echotrack.cases import Case
+from echotrack.errors import InputError
+from echotrack.io.models import ModelFile, read_model
+from echotrack.progress import Progress, silent
+from echotrack.recordings import Volumes
+from echotrack.tee.detection import boosting, landmarks
+from echotrack.tee.detection.features import haar_pool
+from echotrack.tee.detection.landmarks import Detector
+from echotrack.tee.detection.model import Model
+from echotrack.tee.detection.shapes import Shape, axes, choose_basis, rigid
+from echotrack.tee.image.sampling import affine, lattice, untransform
+from echotrack.tee.image.scans import Frame
+from echotrack.tee.training.labelled import Labelled, Lessons, landmark_names, spill
+from echotrack.tee.training.locator_training import learn_locator
+from echotrack.threads import thread_map
+from echotrack.tracks import HINGES, LandmarkTrack
+
+_MOST_VOLUMES = 1600  # that one pass reads; each pass draws its own
+
+
+def train(
+    cases: Sequence[Case[Volumes, LandmarkTrack]],
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = silent,
+    from_scratch: bool = False,
+) -> ModelFile:
+    """A model for whichever landmarks the cases name. One labelled frame in a case is enough.
+
+    For the three hinges it goes on from the bundled model, unless `from_scratch`, so that a few cases already help.
+    """
+    if not cases:
+        raise InputError("There are no cases to train on; give a dataset with at least one accepted track.")
+    with tempfile.TemporaryDirectory(prefix="echotrack-") as folder:
+        return learn(spill(cases, Path(folder), threads, progress), seed, threads, progress, from_scratch)
+
+
+def learn(
+    volumes: Sequence[Labelled], seed: int, threads: int | None, progress: Progress, from_scratch: bool = False
+) -> ModelFile:
+    names = landmark_names(volumes)
+    volumes = [volume for volume in volumes if len(volume.points) in (0, len(names))]
+    base = Model.from_file(read_model("tee")) if tuple(names) == HINGES and not from_scratch else None
+    points = np.array([[volume.points.get(name, np.full(3, np.nan)) for name in names] for volume in volumes])
+    shown = np.isfinite(points[:, 0, 0])
+    labelled = [volume for volume in volumes if volume.points]
+    basis = choose_basis(points[shown])
+    sides = np.ones(len(volumes))
+    sides[shown], knows_ventricle = _sides(labelled, points[shown], basis, base)
+    unscaled = affine(axes(points[:, basis], sides), points.mean(axis=1))
+    shape = base.locator.shape if base else Shape(basis, untransform(unscaled[shown], points[shown]).mean(axis=0))
+    lessons = Lessons(volumes, points, shape.pose(points, sides), seed, threads, progress)
+    case_count = len({volume.case for volume in volumes})
+    rate = case_count / (case_count + 10)  # how far the cases may overrule the base
+    locator = learn_locator(lessons, shape, base.locator if base else None, rate)
+    detector = _learn_detector(lessons, base.detector if base else None, rate)
+    trained_on = f"{len(volumes)} labelled volumes of {case_count} cases"
+    metadata = {
+        "name": f"TEE model from {case_count} cases",
+        "trained_on": f"the bundled model's simulated volumes, then {trained_on}." if base else f"{trained_on}.",
+        "unchecked": "It has not been checked on scanners, views or anatomy that its cases do not show.",
+    }
+    return Model(names, locator, detector, knows_ventricle).to_file(metadata)
+
+
+def _sides(
+    volumes: Sequence[Labelled], points: np.ndarray, basis: np.ndarray, base: Model | None
+) -> tuple[np.ndarray, bool]:
+    """Which way each pose faces, since any export may be mirrored; and whether that is away from the ventricle."""
+    if len(basis) == 1:
+        return np.ones(len(volumes)), False
+    turns = axes(points[:, basis], 1.0)
+    if len(basis) == 3 and all(volume.towards_ventricle is not None for volume in volumes):
+        towards = np.array([volume.towards_ventricle for volume in volumes])
+        return np.where((turns[..., 2] * towards).sum(axis=1) > 0, -1, 1), True
+    if base:
+        locator, both = base.locator, np.array([1.0, -1])
+
+        def lead(frame: Frame, own: np.ndarray) -> float:
+            settled = locator.refine(frame, np.array([own, own]), both, (1, 2))
+            return np.log(locator.verify(frame, locator.shape.pose(settled, both))) @ both
+
+        evidence = np.array([lead(volume.frame(), own) for volume, own in zip(volumes, points, strict=True)])
+    else:
+        # What differs between the two sides of the landmarks' plane looks alike in all cases, but for its sign.
+        above = lattice(np.arange(-20, 21, 4), np.arange(-20, 21, 4), np.arange(2, 23, 4))
+        poses = affine(turns, points.mean(axis=1))
+        pairs = (
+            v.frame().sample(1, pose, np.vstack([above, above * [1, 1, -1]]))
+            for v, pose in zip(volumes, poses, strict=True)
+        )
+        odd = np.array([np.subtract(*pair.reshape(2, -1)) for pair in pairs])
+        odd /= np.linalg.norm(odd, axis=1, keepdims=True) + 1e-6
+        evidence = odd @ np.linalg.eigh(odd.T @ odd)[1][:, -1]
+    cases = np.array([volume.case for volume in volumes])
+    return np.where(np.bincount(cases, evidence)[cases] < 0, -1, 1), base is not None
+
+
+def _learn_detector(lessons: Lessons, base: Detector | None, rate: float) -> Detector:
+    rng = np.random.default_rng(lessons.seed)
+    pool = base.pool if base else haar_pool(rng, 1000, landmarks.FEATURE_REACH_MM, 1)
+    batches: list[list[tuple[np.ndarray, np.ndarray]]] = []
+
+    def gather(stage: str, negatives: int, trees: Sequence[boosting.Node] | None) -> None:
+        def work(frame: Frame, points: np.ndarray, pose: np.ndarray, rng: np.random.Generator) -> list:
+            return landmarks.examples(frame, points, rigid(pose), pool, negatives, rng, trees)
+
+        batches.extend(lessons.each(stage, work, least=12, most=_MOST_VOLUMES))
+
+    def fit(tables: tuple[int, ...]) -> list[boosting.Node]:
+        def one(landmark: int) -> boosting.Node:
+            examples = landmarks.stacked([batch[landmark] for batch in batches])
+            rng = np.random.default_rng([lessons.seed, landmark])
+            return (
+                boosting.adapt(base.trees[landmark], *examples, rate, rng)
+                if base
+                else boosting.grow(*examples, lessons.rounds(tables), rng)
+            )
+
+        return list(thread_map(one, range(lessons.points.shape[1]), min(lessons.threads or 2, 2)))
+
+    gather("Sampling landmarks", 24, None)
+    gather("Mining false landmarks", 16, base.trees if base else fit((10, 30)))
+    return Detector(pool, fit((10, 60, 50)))
