@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from echotrack.errors import FileError
+from echotrack.errors import OVERWRITE, FileError
 
 PathLike = str | os.PathLike[str]
-ALREADY_THERE = "already exists; add --overwrite to replace it, or choose another --out."
 
 
 @contextmanager
@@ -25,7 +24,7 @@ def replacing(path: PathLike, *, overwrite: bool = True) -> Iterator[Path]:
     try:
         yield temporary
         if not overwrite and target.exists() and not filecmp.cmp(temporary, target, shallow=False):
-            raise FileError(target, ALREADY_THERE)
+            raise FileError(target, "already exists", OVERWRITE)
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(target)

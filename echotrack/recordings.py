@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from echotrack.errors import InputError
+from echotrack.errors import InputError, Remedy
 
 
 class Frames(Protocol):
@@ -44,7 +44,7 @@ class _Timed:
         """This recording at an even frame rate that the user gave."""
         if fps is None:
             return self
-        _require_positive("--fps", [fps], 1)
+        _require_positive("fps", [fps], 1)
         return replace(self, times_s=np.round(self.frame_numbers / fps, 9), time_source="given by the user")
 
     def excerpt(self, frames: tuple[int, int] | None) -> Self:
@@ -54,7 +54,9 @@ class _Timed:
         first, last = frames
         numbers = self.frame_numbers
         if not numbers[0] <= first <= last <= numbers[-1]:
-            raise InputError(f"--frames {first}:{last} is not within the frames {numbers[0]}:{numbers[-1]}.")
+            raise InputError(
+                f"There are no frames {first}:{last}", Remedy(f"keep within {numbers[0]}:{numbers[-1]}", "frames")
+            )
         kept = slice(first - self.first_frame, last - self.first_frame + 1)
         times_s = None if self.times_s is None else self.times_s[kept]
         return replace(self, frames=self.frames[kept], times_s=times_s, first_frame=first)
@@ -80,7 +82,7 @@ class Cine(_Timed):
         """This recording with the millimetres per pixel (x, y) that the user gave."""
         if spacing is None:
             return self
-        _require_positive("--spacing", spacing, 2)
+        _require_positive("spacing", spacing, 2)
         return replace(self, mm_per_pixel=(float(spacing[0]), float(spacing[1])), spacing_source="given by the user")
 
 
@@ -100,7 +102,7 @@ class Volumes(_Timed):
         """This recording with the spacing (I, J, K) that the user gave."""
         if spacing is None:
             return self
-        _require_positive("--spacing", spacing, 3)
+        _require_positive("spacing", spacing, 3)
         ijk_to_ras = self.ijk_to_ras.astype(float)
         ijk_to_ras[:3, :3] *= np.asarray(spacing) / self.spacing_mm
         return replace(self, ijk_to_ras=ijk_to_ras, spacing_known=True, spacing_source="given by the user")
@@ -115,7 +117,7 @@ class Volumes(_Timed):
 Recording = Cine | Volumes
 
 
-def _require_positive(option: str, values: Sequence[float], count: int) -> None:
+def _require_positive(setting: str, values: Sequence[float], count: int) -> None:
     if len(values) != count or not all(np.isfinite(value) and value > 0 for value in values):
         wanted = "a positive number" if count == 1 else f"{count} positive numbers"
-        raise InputError(f"{option} takes {wanted}, not {' '.join(map(str, values))}.")
+        raise InputError(f"The {setting} cannot be {' '.join(map(str, values))}", Remedy(f"give {wanted}", setting))

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
-from echotrack.errors import InputError
+from echotrack.errors import InputError, Remedy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 def thread_count(threads: int | None) -> int:
     """`threads`, or one for each core."""
     if threads is not None and threads < 1:
-        raise InputError(f"--threads must be at least 1, not {threads}.")
+        raise InputError(f"There cannot be {threads} threads", Remedy("give at least 1", "threads"))
     return threads or os.cpu_count() or 1
 
 
@@ -50,7 +50,7 @@ def thread_map(
 
 
 def hold_libraries_to_one_thread(decoding_threads: int = 1) -> None:
-    """For a process of our own, before it imports them: `--threads` is then the whole of its parallelism."""
+    """For a process of our own, before it imports them: `threads` is then the whole of its parallelism."""
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
     os.environ.setdefault("OPENCV_FFMPEG_THREADS", str(decoding_threads))

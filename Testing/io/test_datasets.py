@@ -84,7 +84,7 @@ def test_a_dataset_that_cannot_be_used_says_why(tmp_path):
     with pytest.raises(InputError, match=r"a\.nii does not exist"):
         read_dataset(tmp_path, "tee")[0].load()
     write_nifti(tmp_path / "S1" / "a.nii", texture(1, 9, 9, 9), np.eye(4))
-    with pytest.raises(InputError, match="--spacing"):
+    with pytest.raises(InputError, match="true spacing"):
         read_dataset(tmp_path, "tee")[0].load()
     with pytest.raises(InputError, match=r"track\.csv cannot be used: it has frame 1"):
         read_dataset(tmp_path, "tee", spacing=[0.5] * 3)[0].load()

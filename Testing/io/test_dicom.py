@@ -195,7 +195,7 @@ def test_a_volume_is_never_taken_for_a_cine(tmp_path):
         write_dicom(tmp_path / "b", FRAMES, SpacingBetweenSlices=0.5),
         write_dicom(tmp_path / "c", FRAMES, SOPClassUID=uid.EnhancedUSVolumeStorage),
     ):
-        with pytest.raises(InputError, match="TEEAnatomyTracker"):
+        with pytest.raises(InputError, match="as 4D TEE"):
             read_cine(path)
 
 

@@ -184,7 +184,7 @@ def test_a_sequence_of_single_slices_is_a_cine_and_not_volumes(tmp_path, name, f
     cine = read_cine(tmp_path / name)
     assert np.array_equal(cine.frames, FRAMES)
     assert cine.mm_per_pixel == pytest.approx(mm_per_pixel)
-    with pytest.raises(InputError, match="FetalHeartTracker"):
+    with pytest.raises(InputError, match="as a 2D cine"):
         read_volumes(tmp_path / name)
 
 
@@ -209,7 +209,7 @@ def test_frames_in_separate_files_share_one_brightness_scale(tmp_path):
 
 def test_slices_are_frames_only_when_the_user_says_so(tmp_path):
     path = write_with_itk(tmp_path / "a.nii.gz", FRAMES, OBLIQUE)
-    with pytest.raises(InputError, match=r"TEEAnatomyTracker.*--as-sequence"):
+    with pytest.raises(InputError, match=r"as TEE.*as a sequence"):
         read_cine(path)
     assert np.array_equal(read_cine([path]).frames, FRAMES)
 

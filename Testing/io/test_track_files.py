@@ -162,7 +162,7 @@ def test_markups_in_micrometres_are_converted_and_need_their_frame(read):
     content = json.dumps({"markups": [{"coordinateSystem": "RAS", "coordinateUnits": "um", "controlPoints": points}]})
     track = read(content, "a.mrk.json", frame=2)
     assert (track.names, track.ras_mm.tolist()) == (["noncoronary"], [[1, 2, 3]])
-    with pytest.raises(InputError, match="--anchor-frame"):
+    with pytest.raises(InputError, match="give the frame"):
         read(content, "a.mrk.json")
     with pytest.raises(InputError, match="not a Slicer point list"):
         read(content[:-9], "a.mrk.json", frame=2)

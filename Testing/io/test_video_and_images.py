@@ -161,5 +161,5 @@ def test_a_gif_with_a_palette_for_each_frame_and_uneven_delays_is_exact(tmp_path
 
 
 def test_a_video_given_as_volumes_names_the_other_module(tmp_path):
-    with pytest.raises(InputError, match="FetalHeartTracker"):
+    with pytest.raises(InputError, match="as a 2D cine"):
         read_volumes(write_video(tmp_path / "a.avi", FRAMES))

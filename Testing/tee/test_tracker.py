@@ -196,5 +196,5 @@ def test_bad_input_is_refused_with_its_cause(options, message):
 
 
 def test_a_volume_without_spacing_is_refused():
-    with pytest.raises(InputError, match="--spacing"):
+    with pytest.raises(InputError, match="true spacing"):
         tee.Tracker(replace(subject()[0], spacing_known=False))

@@ -5,7 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
-from echotrack.cli.arguments import build_parser
+from echotrack.cli.arguments import build_parser, option_of
 from echotrack.errors import InputError
 from echotrack.threads import hold_libraries_to_one_thread, thread_count
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return getattr(commands, arguments.command)(arguments)
     except InputError as error:
-        return _fail(str(error), BAD_INPUT)
+        return _fail(error.worded(option_of), BAD_INPUT)
     except KeyboardInterrupt:
         return _fail("Stopped. Finished results are kept; run the same command to go on.", INTERRUPTED)
     except BrokenPipeError:

@@ -58,6 +58,11 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def option_of(setting: str) -> str:
+    """The command's word for the setting of a remedy."""
+    return f"echotrack {setting}" if setting in METHODS else f"--{setting.replace('_', '-')}"
+
+
 def _track(actions: Any, kind: str) -> None:
     example = f"{kind} track {SAMPLE_FILE[kind]} --out results"
     parser = _command(actions, "track", "track recordings, or a whole study", example)

@@ -5,11 +5,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from echotrack.atomic import ALREADY_THERE, replacing
+from echotrack.atomic import replacing
 from echotrack.cases import Case, Table
-from echotrack.cli.arguments import KEY_FRAMES
+from echotrack.cli.arguments import KEY_FRAMES, option_of
 from echotrack.cli.terminal import progress_bar, say, warn
-from echotrack.errors import FileError, InputError, blaming
+from echotrack.errors import (
+    OVERWRITE,
+    FileError,
+    InputError,
+    blaming,
+)
 from echotrack.io.models import read_model
 from echotrack.jobs import learning
 from echotrack.jobs.cohort import INDEX, refresh_pages, track_study
@@ -44,8 +49,8 @@ def track(arguments: Namespace) -> int:
 
     def tell(name: str, outcome: Outcome) -> None:
         outcomes.append(outcome)
-        if outcome.problem:
-            warn(f"echotrack: {outcome.message}")
+        if outcome.error:
+            warn(f"echotrack: {outcome.error.worded(option_of)}")
             return
         summary = read_json(arguments.out / name / SUMMARY)
         say(f"{arguments.out / name}: {headline(summary)}{'' if outcome.files else ' (done earlier)'}")
@@ -212,7 +217,7 @@ def _refuse_before_long_work(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise FileError(path, "is a folder; give --out a file's name.")
     if path.exists() and not overwrite:
-        raise FileError(path, ALREADY_THERE)
+        raise FileError(path, "already exists", OVERWRITE)
 
 
 def _write(path: Path, content: bytes, *, overwrite: bool) -> None:

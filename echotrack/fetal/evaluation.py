@@ -8,7 +8,7 @@ import numpy as np
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Mapper, Table
-from echotrack.errors import InputError
+from echotrack.errors import InputError, Remedy
 from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
@@ -45,7 +45,9 @@ def evaluate(
     """Tests `model` on the cases or, without one, a model trained on all other subjects on each subject."""
     subjects = list(dict.fromkeys(case.subject for case in cases))
     if len(subjects) < (1 if model else 2):
-        raise InputError("Cross-validation needs cases of at least two subjects; add one, or give --model.")
+        raise InputError(
+            "Cross-validation needs cases of at least two subjects", Remedy("add one, or test a model", "model")
+        )
     file = model if model is None or isinstance(model, ModelFile) else read_model("fetal", model)
     results = mapper(_Folds(cases, file, parameters, seed, threads).test, subjects)
     scores: Scores = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
-from echotrack.errors import InputError
+from echotrack.errors import InputError, Remedy
 from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
@@ -18,11 +18,12 @@ from echotrack.fetal.online.online_run import OnlineRun
 from echotrack.fetal.parameters import FilterParameters
 from echotrack.fetal.smooth.smoothing import Smoother
 from echotrack.io.models import ModelFile, read_model
+from echotrack.methods import FETAL_METHODS
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
 
-METHODS = ("smooth", "filter", "frame")
+METHODS = tuple(FETAL_METHODS)
 RADIUS_LIMITS = (0.02, 1.0)  # that a user may give, over the scan's size
 MOST_PARTICLES = 1_000_000
 DECIMALS = {
@@ -60,7 +61,7 @@ class Tracker:
             raise InputError("The fetal tracker takes a 2D cine; for volumes, use the TEE tracker.")
         self.method, self.radius, self.seed, self.threads = method or METHODS[0], radius, seed, threads
         if self.method not in METHODS:
-            raise InputError(f"--method must be one of {', '.join(METHODS)}, not {method}.")
+            raise InputError(f"There is no method {method}", Remedy(f"choose from {', '.join(METHODS)}", "method"))
         self.filter_parameters = FilterParameters() if particles is None else FilterParameters(particles=particles)
         if not 1 <= self.filter_parameters.particles <= MOST_PARTICLES:
             raise InputError(f"The number of particles must be from 1 to {MOST_PARTICLES}, not {particles}.")
@@ -69,7 +70,9 @@ class Tracker:
         self.model = model if isinstance(model, ModelFile) else read_model("fetal", model)
         self._model = Model.from_file(self.model)
         if self._model.network is None and (self.method == "smooth" or radius is None):
-            raise InputError("This model holds only the paper's forests; give --radius, and --method filter or frame.")
+            raise InputError(
+                "This model holds only the paper's forests", Remedy("give a radius, and one of its methods", "method")
+            )
         self._smoother: Smoother | None = None
         self._online: OnlineRun | None = None
 

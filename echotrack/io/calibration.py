@@ -56,7 +56,7 @@ def pixel_spacing(x_mm: float, y_mm: float, source: str) -> dict[str, Any]:
 
 
 def voxel_geometry(ijk_to_ras: np.ndarray, source: str) -> dict[str, Any]:
-    """Where the spacing is in doubt, the directions and the origin are kept for `--spacing` to complete."""
+    """Where the spacing is in doubt, the directions and the origin are kept for the user to complete."""
     if not np.isfinite(ijk_to_ras).all() or np.linalg.matrix_rank(ijk_to_ras[:3, :3]) < 3:
         return {"ijk_to_ras": np.eye(4), "spacing_known": False, "spacing_source": f"{source} has no valid geometry"}
     doubt = _doubt(np.linalg.norm(ijk_to_ras[:3, :3], axis=0).tolist(), PLAUSIBLE_VOXEL_MM, source)

@@ -14,7 +14,12 @@ from PIL import Image, ImageDraw
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike, replacing
 from echotrack.cases import Case
-from echotrack.errors import FileError, InputError, blaming
+from echotrack.errors import (
+    GIVE_SPACING,
+    FileError,
+    InputError,
+    blaming,
+)
 from echotrack.io.formats import catalogue
 from echotrack.io.readers import Source, natural_order, read_recording
 from echotrack.io.track_files import read_track
@@ -84,7 +89,7 @@ def read_calibrated(kind: str, source: Source, settings: Mapping[str, Any]) -> R
 
 def require_spacing(path: object, recording: Recording) -> None:
     if isinstance(recording, Volumes) and not recording.spacing_known:
-        raise FileError(path, f"has no usable spacing ({recording.spacing_source}); give it with --spacing I J K.")
+        raise FileError(path, f"has no usable spacing ({recording.spacing_source})", GIVE_SPACING)
 
 
 def add_case(

@@ -51,7 +51,7 @@ def _bundled(kind: str) -> ModelFile:
 
 
 def _read(kind: str, path: PathLike) -> ModelFile:
-    with decoding(Path(path), "is damaged or not a model; give a file that `train` wrote."):
+    with decoding(Path(path), "is damaged or not a model; give a model that EchoTrack trained."):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
                 raise FileError(path, f"is over the limit of {MAX_MODEL_BYTES // 2**30} GiB for a model; check it.")

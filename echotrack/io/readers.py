@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from echotrack.atomic import PathLike
-from echotrack.errors import FileError, InputError
+from echotrack.errors import USE_FETAL, FileError, InputError
 from echotrack.io import calibration, limits
 from echotrack.io.formats import catalogue
 from echotrack.io.lazy import LazyFrames
@@ -116,7 +116,7 @@ def _cine(path: Path, *, slices_are_frames: bool = False) -> Cine:
 
 def _volumes(path: Path) -> Volumes:
     if catalogue.format_of(path) in ("video", "images"):
-        raise FileError(path, catalogue.IS_2D)
+        raise FileError(path, catalogue.IS_2D, USE_FETAL)
     name, reader = _reader(path)
     with limits.decoding(path):
         return reader.read_grid(path).volumes() if name in GRID_FORMATS else reader.read_volumes(path)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.atomic import PathLike
-from echotrack.errors import FileError
+from echotrack.errors import FileError, Remedy
 from echotrack.io import markups, tk
 from echotrack.io.limits import MAX_FRAMES
 from echotrack.io.tables import Row, read_rows
@@ -32,10 +32,12 @@ def read_track(path: PathLike, *, frame: int | None = None) -> Track:
     if suffix in (".json", ".fcsv"):
         points = markups.read_points(path)
         if frame is None:
-            raise FileError(path, "does not say which frame its points are on; give that with --anchor-frame.")
+            raise FileError(
+                path, "does not say which frame its points are on", Remedy("give the frame", "anchor_frame")
+            )
         rows = [replace(row, cells={**row.cells, "frame": str(frame)}) for row in points]
     elif frame is not None:
-        raise FileError(path, "has its own frame numbers; leave out --anchor-frame.")
+        raise FileError(path, "has its own frame numbers", Remedy("give no frame", "anchor_frame"))
     elif suffix == ".tk":
         rows = tk.read_rows(path)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.atomic import PathLike, write_files
-from echotrack.errors import FileError, InputError
+from echotrack.errors import ANOTHER_FOLDER, OVERWRITE, FileError, InputError, Remedy
 from echotrack.io.datasets import read_calibrated
 from echotrack.io.models import read_model
 from echotrack.jobs import runners
@@ -39,17 +39,17 @@ def track_study(
     threads: int | None = None,
     progress: Progress = silent,
     on_outcome: Callable[[str, Outcome], None] = lambda name, outcome: None,
-) -> list[str]:
+) -> list[InputError]:
     """Track every recording among `inputs` that has no result in `out` yet, and write the study's tables.
 
-    `options` are the tracker's, with `model` as a path. Returns a message for each recording that failed.
+    `options` are the tracker's, with `model` as a path. Returns an error for each recording that failed.
     `on_outcome` hears of each recording as it ends; one that was already done has no files and no problem.
     """
     found = find_inputs(inputs, as_sequence=as_sequence)
     if anchors is not None and len(found) > 1:
-        raise InputError("--anchors is for one recording; for several, put <file name>.anchors.csv beside each.")
+        raise InputError("One anchors file is for one recording; for several, put <file name>.anchors.csv beside each.")
     if anchors is None and anchor_frame is not None:
-        raise InputError("--anchor-frame needs --anchors, with a .mrk.json or .fcsv file.")
+        raise InputError("There are no points for that frame", Remedy("give a .mrk.json or .fcsv file", "anchors"))
     thread_count(threads)
     study = Study(out, create=kind)
     names = study.enrol(found, read_subjects(Path(subjects), found) if subjects else None)
@@ -57,7 +57,7 @@ def track_study(
     jobs = [_job(template, name, one, anchors) for name, one in zip(names, found, strict=True)]
     for job in jobs:
         if (study.folder / job.name).is_file():
-            raise FileError(out, "holds the recordings themselves; give --out another folder.")
+            raise FileError(out, "holds the recordings themselves", ANOTHER_FOLDER)
 
     outcomes: list[Outcome] = []
     # A lone recording that cannot be tracked leaves nothing behind.
@@ -97,7 +97,7 @@ def track_study(
             study.write_tables()
             if report and (is_cohort or len(study.cases()) > 1):
                 _write_index(study)
-    return [outcome.message for outcome in outcomes if outcome.problem]
+    return [outcome.error for outcome in outcomes if outcome.error]
 
 
 def refresh_pages(out: PathLike, *, progress: Progress = silent) -> None:
@@ -141,11 +141,10 @@ def _earlier_outcome(folder: Path, job: Job, overwrite: bool) -> Outcome | None:
     try:
         result = Result.read(folder)
         if result is None or result.is_edited:
-            raise FileError(folder / TRACK, "was changed by hand, and is kept; add --overwrite to replace it.")
+            raise FileError(folder / TRACK, "was changed by hand, and is kept", OVERWRITE)
         if not job.fingerprint().items() <= result.record.items():
             raise FileError(
-                folder / TRACK,
-                "came from another recording, anchors, model or settings, and is kept; add --overwrite to replace it.",
+                folder / TRACK, "came from another recording, anchors, model or settings, and is kept", OVERWRITE
             )
         if overwrite and result.summary["software_version"] != __version__:
             return None

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.atomic import ALREADY_THERE, write_files
-from echotrack.errors import FileError
+from echotrack.atomic import write_files
+from echotrack.errors import OVERWRITE, FileError
 from echotrack.io.datasets import write_sequence
 from echotrack.jobs.single import report_files
 from echotrack.progress import Progress, silent
@@ -37,7 +37,7 @@ def run_demo(
     summary = build_summary(kind, track, recording, tracker.model, {"method": method.METHODS[0], "seed": seed})
     files = result_files(track, summary)
     if not overwrite and (folder / TRACK).exists() and (folder / TRACK).read_bytes() != files[TRACK]:
-        raise FileError(folder / TRACK, ALREADY_THERE)
+        raise FileError(folder / TRACK, "already exists", OVERWRITE)
 
     progress("Drawing", 0.0)
     files |= report_files("A simulated recording", recording, track, summary)

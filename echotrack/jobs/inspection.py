@@ -5,8 +5,11 @@ from typing import Any
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Table
-from echotrack.errors import FileError
-from echotrack.io.formats import catalogue
+from echotrack.errors import (
+    SLICES_AS_FRAMES,
+    USE_TEE,
+    FileError,
+)
 from echotrack.io.readers import read_cine, read_volumes
 from echotrack.jobs.study.inputs import Input, find_inputs
 from echotrack.progress import Progress, reporting, silent
@@ -27,7 +30,7 @@ def _row(one: Input) -> list[Any]:
     try:
         recording = _read(one)
     except FileError as error:
-        return [one.name, "no", None, None, None, None, None, f"It {error.problem}"]
+        return [one.name, "no", None, None, None, None, None, str(error.about("It"))]
     found = describe_recording(recording)
     return [
         one.name,
@@ -45,7 +48,7 @@ def _read(one: Input) -> Recording:
     try:
         cine = read_cine(one.path)
     except FileError as error:
-        if not error.problem.startswith(catalogue.IS_3D[:-1]):
+        if error.remedy not in (USE_TEE, SLICES_AS_FRAMES):
             raise
         return read_volumes(one.path)
     cine.frames[-1]  # a lazy reader has not yet looked this far

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.cases import Case
-from echotrack.errors import FileError, InputError
+from echotrack.errors import FileError, InputError, Remedy
 from echotrack.io.datasets import TRACK_SUFFIX, labelled_files, read_dataset, write_sequence
 from echotrack.io.track_files import read_track
 from echotrack.jobs.study.register import REGISTER
@@ -58,7 +58,7 @@ def phantom_seeds(kind: str, first: int, wanted: int | None, *, test_set: bool =
     if not test_set:
         return list(islice((seed for seed in count(first) if seed not in frozen), wanted or DEFAULT_PHANTOMS))
     if (wanted or 0) > len(frozen):
-        raise InputError(f"The test set has {len(frozen)} subjects; give a smaller --count, or none.")
+        raise InputError(f"The test set has {len(frozen)} subjects", Remedy("ask for fewer, or for all", "count"))
     return frozen[:wanted]
 
 

@@ -160,7 +160,7 @@ def _client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('--scheduler needs Dask; in the checkout, run pip install ".[cluster]".') from error
+        raise InputError('A cluster needs Dask; in the checkout, run pip install ".[cluster]".') from error
     try:
         return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:

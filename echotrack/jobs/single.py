@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.anchors import usable_anchors
-from echotrack.errors import Cancelled, FileError, InputError, blaming
+from echotrack.errors import (
+    Cancelled,
+    FileError,
+    InputError,
+    Remedy,
+    blaming,
+)
 from echotrack.io.datasets import read_calibrated
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile, read_model
@@ -60,7 +66,7 @@ class Outcome:
     """A job's files, or why there are none."""
 
     files: Mapping[str, bytes] = field(default_factory=dict)
-    message: str = ""  # for the user's screen
+    error: InputError | None = None  # for the user's screen
     problem: str = ""  # the same for tables, with no file's name
     is_our_fault: bool = False
 
@@ -68,12 +74,12 @@ class Outcome:
     def refused(cls, job: Job, error: FileError) -> "Outcome":
         what = "Its anchors file" if error.path == job.anchors else "The file"
         what = "Its result" if Path(str(error.path)).suffix in (".csv", ".json") and what == "The file" else what
-        return cls(message=str(error), problem=f"{what} {error.problem}")
+        return cls(error=error, problem=str(error.about(what)))
 
     @classmethod
     def failed(cls, job: Job, cause: str, detail: str = "") -> "Outcome":
         problem = f"EchoTrack failed on this recording ({cause}); please report it."
-        return cls(message=f"{detail}{job.path}: {problem}", problem=problem, is_our_fault=True)
+        return cls(error=InputError(f"{detail}{job.path}: {problem}"), problem=problem, is_our_fault=True)
 
 
 def run_job(job: Job, progress: Progress = silent) -> Outcome:
@@ -84,7 +90,8 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
     except FileError as error:
         return Outcome.refused(job, error)
     except MemoryError:
-        return Outcome.refused(job, FileError(job.path, "needs more memory than is free; try --frames or --threads 1."))
+        fewer = Remedy("use one thread, or track fewer frames", "frames")
+        return Outcome.refused(job, FileError(job.path, "needs more memory than is free", fewer))
     except Cancelled:
         raise
     except Exception as error:
@@ -112,7 +119,7 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
             usable_anchors(anchors, recording, excerpt)
     for name, frame in job.settings.get("key_frames", {}).items():
         if frame not in excerpt.frame_numbers:
-            raise InputError(f"It has no frame {frame}; check --{name.replace('_', '-')}.")
+            raise InputError(f"It has no frame {frame}", Remedy("choose a frame that is tracked", name))
 
     model = _model(job.kind, job.model, job.model_sha256)
     options = {name: value for name, value in job.settings.items() if name not in NOT_FOR_THE_TRACKER}

@@ -12,11 +12,18 @@ from echotrack.errors import Cancelled, InputError
 from echotrack.jobs.worker.client import WorkerError
 
 TITLE = "EchoTrack"
+# Where the panel has the setting of a remedy.
+CONTROLS = {
+    **dict.fromkeys(("spacing", "fps", "frames"), "Input > Set"),
+    **dict.fromkeys(("method", "threads"), "Advanced"),
+    "fetal": "the Fetal Heart Tracker module",
+    "tee": "the TEE Anatomy Tracker module",
+}
 
 
 def show_error(error: Exception) -> None:
     if isinstance(error, InputError | OSError):
-        text, details = str(error), {}
+        text, details = error.worded(CONTROLS.get) if isinstance(error, InputError) else str(error), {}
     elif isinstance(error, WorkerError):
         text, details = str(error), {"detailedText": error.details}
     else:

@@ -118,7 +118,7 @@ class Worklist:
             self.study = Study(out, create=logic.kind)  # also after Cancel, which keeps what was finished
             self.cases = self.study.cases()
         yield from self._listing()
-        return list(problems)
+        return [problem.worded(dialogs.CONTROLS.get) for problem in problems]
 
     def _listing(self) -> Steps[None]:
         study = self._study()
@@ -135,9 +135,12 @@ class Worklist:
         case = study.case(name)
         self._close_case()
         self.name = name
-        if case.automatic is None and case.problem and "--spacing" not in case.problem:
+        try:
+            yield from logic.opening(name, "read", source=study.source(name))
+        except InputError:
+            if case.automatic is not None:
+                raise
             return  # it cannot be shown, but it can be excluded
-        yield from logic.opening(name, "read", source=study.source(name))
         own = study.reading(name, self.observer, self.blind)
         summary = own.summary if own and own.summary else case.summary
         reading = logic.reading

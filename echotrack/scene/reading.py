@@ -11,7 +11,7 @@ import slicer
 
 from echotrack.anchors import AnyTrack, usable_anchors
 from echotrack.corrections import corrected, overlaid
-from echotrack.errors import InputError
+from echotrack.errors import GIVE_SPACING, InputError
 from echotrack.recordings import Volumes
 from echotrack.scene import calibration, sequences
 from echotrack.scene.charts import Charts, Curves, Facts
@@ -138,7 +138,7 @@ class Reading(ABC, Generic[AnyTrack]):
 
     def require_spacing(self) -> None:
         if isinstance(self.recording, Volumes) and not self.recording.spacing_known:
-            raise InputError("The spacing is unknown: give it under Input, with Set.")
+            raise InputError("The spacing is unknown", GIVE_SPACING)
 
     def calibrated(self, options: Mapping[str, Any]) -> Any:
         own = calibration.recording_of(self.images, self.kind)

@@ -7,8 +7,9 @@ import numpy as np
 
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
-from echotrack.errors import InputError
+from echotrack.errors import InputError, Remedy
 from echotrack.io.models import ModelFile
+from echotrack.methods import TEE_METHODS
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Volumes
 from echotrack.tee.detection.localisation import Root
@@ -21,7 +22,7 @@ from echotrack.tee.image.scans import Scan, check_geometry, prepare
 from echotrack.threads import thread_count
 from echotrack.tracks import HINGES, LandmarkTrack
 
-METHODS = ("joint", "detector", "bp", "flow", "composite")
+METHODS = tuple(TEE_METHODS)
 FOUND_PROBABILITY = 0.8
 _CORRECTION_MM = 10.0
 _BEYOND_SECTOR_CONFIDENCE = 0.1
@@ -52,7 +53,7 @@ class Tracker:
         self._candidates = 60 if candidates is None else candidates
         self._fusion_weight = 0.6 if fusion_weight is None else fusion_weight
         if self.method not in METHODS:
-            raise InputError(f"--method must be one of {', '.join(METHODS)}, not {method}.")
+            raise InputError(f"There is no method {method}", Remedy(f"choose from {', '.join(METHODS)}", "method"))
         if not 1 <= self._candidates <= 1000:
             raise InputError(f"The number of candidates must be from 1 to 1000, not {candidates}.")
         if not 0 <= self._fusion_weight <= 1:

@@ -10,8 +10,8 @@ from echotrack.io.limits import DAMAGED, decoding
 # pydicom's warnings quote header values, which may identify a patient.
 warnings.filterwarnings("ignore", module="pydicom")
 
-IS_3D = "holds 3D volumes, not a 2D cine; use `echotrack tee` or the TEEAnatomyTracker module."
-IS_2D = "is a 2D recording, not a volume; use `echotrack fetal` or the FetalHeartTracker module."
+IS_3D = "holds 3D volumes, not a 2D cine"
+IS_2D = "is a 2D recording, not a volume"
 IS_KRETZ = (
     "is in GE's Kretz volume format, which cannot be decoded here; on the Voluson or in 4D View, export the 2D cine "
     "as DICOM or MP4, or save the volume with no wavelet compression and import it with SlicerHeart."

@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
-from echotrack.errors import FileError
+from echotrack.errors import USE_TEE, FileError, Remedy
 from echotrack.io import calibration, limits
 from echotrack.io.formats import catalogue, dicom_calibration
 from echotrack.io.formats.dicom_pixels import pixel_data, read_pixels
@@ -21,7 +21,7 @@ KRETZ_CREATOR = 0x7FE10011
 def read_cine(path: Path) -> Cine:
     dataset, count = _header(path)
     if PHILIPS_SLICES in dataset or _is_stack_of_slices(dataset, count):
-        raise FileError(path, catalogue.IS_3D)
+        raise FileError(path, catalogue.IS_3D, USE_TEE)
     limits.check_shape(path, count, [dataset.Rows, dataset.Columns])
     timing = dicom_calibration.timing(dataset, count)
     return Cine(
@@ -50,7 +50,8 @@ def read_volumes(path: Path) -> Volumes:
     raise FileError(
         path,
         "is a 2D picture or the screen capture of a vendor's 3D file; export 3D as Cartesian DICOM (Philips QLAB) "
-        "or import it with SlicerHeart and save it as .seq.nrrd, and for 2D use `echotrack fetal`.",
+        "or import it with SlicerHeart and save it as .seq.nrrd",
+        Remedy("if it is 2D, track it as a cine", "fetal"),
     )
 
 

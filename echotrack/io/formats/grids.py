@@ -8,7 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.errors import FileError
+from echotrack.errors import (
+    SLICES_AS_FRAMES,
+    USE_FETAL,
+    USE_TEE,
+    FileError,
+)
 from echotrack.io import calibration, limits
 from echotrack.io.formats import catalogue
 from echotrack.io.lazy import LazyFrames
@@ -65,9 +70,9 @@ class Grid:
         flat = [axis for axis in space if self.shape[axis] == 1]
         if len(space) == 3 and not flat:
             if any(self.shape[axis] > 1 for axis in self._axes(TIME)):
-                raise FileError(self.path, catalogue.IS_3D)
+                raise FileError(self.path, catalogue.IS_3D, USE_TEE)
             if not slices_are_frames:
-                raise FileError(self.path, catalogue.IS_3D[:-1] + ", or --as-sequence if its slices are frames.")
+                raise FileError(self.path, "holds one 3D volume, not a 2D cine", SLICES_AS_FRAMES)
             roles[space[0]] = TIME
         plane = [axis for axis in space if roles[axis] == SPACE and axis not in flat[: len(space) - 2]]
         stored = self._frames(roles, plane)
@@ -80,7 +85,7 @@ class Grid:
     def volumes(self) -> Volumes:
         space = self._axes(SPACE)
         if len(space) < 3 or any(self.shape[axis] == 1 for axis in space):
-            raise FileError(self.path, catalogue.IS_2D)
+            raise FileError(self.path, catalogue.IS_2D, USE_FETAL)
         stored = self._frames(self.roles, space)
         window = Window.of(self.path, stored)
         frames = volume_pixels(self.path, stored, window)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.atomic import PathLike
-from echotrack.errors import FileError, InputError
+from echotrack.errors import ANOTHER_FOLDER, FileError, InputError, Remedy
 from echotrack.jobs.study.inputs import Input, files_under, name_digest
 from echotrack.results.stored import TRACK
 from echotrack.results.summary import FORMAT_VERSION, read_json, write_json
@@ -22,15 +22,15 @@ class Register:
         if (self.folder / REGISTER).exists():
             self._stored = read_json(self.folder / REGISTER)
         elif create is None:
-            raise FileError(folder, "is not a study; give a folder that `track` wrote its results to.")
+            raise FileError(folder, "is not a study; give a folder of tracked results.")
         elif self.folder.is_file():
-            raise FileError(folder, "is a file; give --out a folder.")
+            raise FileError(folder, "is a file", ANOTHER_FOLDER)
         else:
             self._stored = {"format_version": FORMAT_VERSION, "kind": create, "cases": {}}
         self._enrolled: dict[str, dict[str, Any]] = {}
         self.kind: str = self._stored["kind"]
         if create not in (None, self.kind):
-            raise FileError(folder, f"holds a {self.kind} study; give --out another folder.")
+            raise FileError(folder, f"holds a {self.kind} study", ANOTHER_FOLDER)
 
     @property
     def entries(self) -> dict[str, dict[str, Any]]:
@@ -39,7 +39,7 @@ class Register:
     def enrol(self, inputs: Sequence[Input], subjects: Sequence[str] | None) -> list[str]:
         """Add recordings and return their names: their paths, or with `subjects` a pseudonym and a number."""
         if any(("digest" in entry) != (subjects is not None) for entry in self.entries.values()):
-            raise FileError(self.folder, "was begun with --subjects and this run is not, or the reverse; keep to one.")
+            raise FileError(self.folder, "would mix pseudonyms and file names", Remedy("keep to one", "subjects"))
         known = {(entry["subject"], entry.get("digest")): name for name, entry in self.entries.items()}
         names = []
         for place, one in enumerate(inputs):

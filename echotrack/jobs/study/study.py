@@ -25,7 +25,7 @@ from echotrack.tracks import FetalTrack, LandmarkTrack, Track
 
 READINGS = "readings"
 TABLE_DIGESTS = ".tables"
-NOT_TRACKED = "It has not been tracked yet; run `track` again."
+NOT_TRACKED = "It has not been tracked yet; track the recordings again."
 
 
 class Study(Register):

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from echotrack.errors import InputError
 from echotrack.jobs.worker.exchange import Call, Status
 
 Result = TypeVar("Result")
@@ -112,7 +111,7 @@ class Worker:
             yield call.status()
         outcome, value = call.get("reply")
         if outcome == "refused":
-            raise InputError(value)
+            raise value
         if outcome == "fault":
             raise WorkerError("EchoTrack met a fault of its own. Nothing in the scene has changed.", value)
         return value

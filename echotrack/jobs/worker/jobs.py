@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.cases import Table
+from echotrack.errors import InputError
 from echotrack.io.models import read_model
 from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.exchange import Call
@@ -119,7 +120,7 @@ class Jobs:
     def cross_validate(self, folder: Path, **options: Any) -> list[Table]:
         return list(self._method().evaluate(self._cases(folder), progress=self.progress, **options))
 
-    def track_study(self, recordings: Path, out: Path, options: Mapping[str, Any]) -> list[str]:
+    def track_study(self, recordings: Path, out: Path, options: Mapping[str, Any]) -> list[InputError]:
         from echotrack.jobs.cohort import track_study
 
         return track_study(

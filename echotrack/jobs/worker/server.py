@@ -46,9 +46,9 @@ def _answer(jobs: Jobs, call: Call) -> tuple[str, Any]:
     except Cancelled:
         return "cancelled", None
     except InputError as error:
-        return "refused", str(error)
+        return "refused", error
     except OSError as error:
-        return "refused", f"{error}; check the folder's permissions and free space."
+        return "refused", InputError(f"{error}; check the folder's permissions and free space.")
     except Exception:
         print(traceback.format_exc(), file=sys.stderr, flush=True)
         return "fault", traceback.format_exc()

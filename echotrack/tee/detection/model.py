@@ -58,7 +58,7 @@ class Model:
             trees = [Node.from_arrays(arrays, f"landmark{n}") for n in range(len(names))]
             return cls(names, locator, Detector(arrays["landmark_pool"], trees), parameters["knows_ventricle"])
         except KeyError as error:
-            raise InputError(f"This model lacks {error}; give a file that `echotrack tee train` wrote.") from error
+            raise InputError(f"This model lacks {error}; give a model that EchoTrack trained.") from error
 
 
 def model_file(model: ModelFile | PathLike | None) -> ModelFile:

@@ -10,7 +10,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from echotrack.errors import InputError
+from echotrack.errors import GIVE_SPACING, InputError
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Volumes
 from echotrack.tee.image.contrast import contrast_pyramid
@@ -60,13 +60,12 @@ class Scan:
 
 def check_geometry(volumes: Volumes) -> None:
     if not volumes.spacing_known:
-        raise InputError("This volume has no voxel spacing; give it in millimetres with --spacing I J K.")
+        raise InputError("This volume has no voxel spacing", GIVE_SPACING)
     extent = volumes.spacing_mm * (np.array(volumes.frames.shape[:0:-1]) - 1)
     if not np.all((extent >= _EXTENT_MM[0]) & (extent <= _EXTENT_MM[1])):
         size = " x ".join(f"{side:.3g}" for side in extent)
         raise InputError(
-            f"This volume measures {size} mm, and each side must be {_EXTENT_MM[0]} to {_EXTENT_MM[1]} mm; "
-            "give its true spacing in millimetres with --spacing I J K."
+            f"This volume measures {size} mm, and each side must be {_EXTENT_MM[0]} to {_EXTENT_MM[1]} mm", GIVE_SPACING
         )
 
 
