@@ -3,14 +3,14 @@ import pytest
 from scipy import ndimage, special
 
 from echotrack.fetal.model.pose_descriptor import describe, edge_maps, stepped, steps_between
-from echotrack.fetal.model.pose_network import STEP_SCALE, Lesson, Network, Verdict, loss_gradient
+from echotrack.fetal.model.pose_network import STEP_SCALE, Network, Prediction, Targets, loss_gradient
 
 
 def test_back_propagation_equals_the_slope_of_the_loss():
     rng = np.random.default_rng(0)
     network, inputs = Network([rng.normal(size=(7, 5)), rng.normal(0, 0.3, (6, 16))]), rng.normal(size=(4, 6))
     view_steps, heart_steps = rng.normal(0, 0.2, (2, 4, 4))
-    lesson = Lesson(
+    targets = Targets(
         np.array([0, 1, 1, 0]),
         np.array([1.0, 1, 0, 0]),
         np.array([1.0, 1, 1, 0]),
@@ -20,21 +20,22 @@ def test_back_propagation_equals_the_slope_of_the_loss():
     )
 
     def loss():
-        said, rows = Verdict.of(network.activations(inputs)[-1]), np.arange(4)
+        predicted, rows = Prediction.of(network.activations(inputs)[-1]), np.arange(4)
         total = np.sum(
-            np.log1p(np.exp(said.beliefs[:, :-1]).sum(axis=1)) - lesson.on_view * said.beliefs[rows, lesson.classes]
+            np.log1p(np.exp(predicted.logits[:, :-1]).sum(axis=1))
+            - targets.on_view * predicted.logits[rows, targets.classes]
         )
         for weight, log_odds, target in (
-            (1, said.beliefs[:, -1], lesson.on_heart),
-            (0.3, said.mirror_log_odds, lesson.mirrored),
+            (1, predicted.logits[:, -1], targets.on_heart),
+            (0.3, predicted.mirror_log_odds, targets.mirrored),
         ):
             total += weight * np.sum(np.logaddexp(0, log_odds) - target * log_odds)
-        total += 0.5 * special.huber(1, said.steps[rows, lesson.classes] - view_steps / STEP_SCALE).sum()
-        return (total + 0.2 * special.huber(1, said.steps[:, -1] - heart_steps / STEP_SCALE).sum()) / 4
+        total += 0.5 * special.huber(1, predicted.steps[rows, targets.classes] - view_steps / STEP_SCALE).sum()
+        return (total + 0.2 * special.huber(1, predicted.steps[:, -1] - heart_steps / STEP_SCALE).sum()) / 4
 
     values = network.activations(inputs)
     for layer, gradient in zip(
-        network.layers, network.gradients(values, loss_gradient(values[-1], lesson)), strict=True
+        network.layers, network.gradients(values, loss_gradient(values[-1], targets)), strict=True
     ):
         for index in np.ndindex(layer.shape):
             before = loss()

@@ -13,15 +13,15 @@ RECOGNISED, UNLIKELY = 1.0, -5.0  # log odds of a view
 VIEW_WEIGHT = 0.7
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     """For each pose. The classes are the model's views, then a heart in any plane and at any orientation."""
 
-    beliefs: np.ndarray  # (poses, classes): log odds of each view against none, and of a heart against none
+    logits: np.ndarray  # (poses, classes): log odds of each view against none, and of a heart against none
     steps: np.ndarray  # (poses, classes, 4) towards the heart, were it of that class
     mirror_log_odds: np.ndarray  # (poses,)
 
     @classmethod
-    def of(cls, outputs: np.ndarray) -> "Verdict":
+    def of(cls, outputs: np.ndarray) -> "Prediction":
         """Views onto a network's outputs, or onto their gradient."""
         classes = outputs.shape[1] // 5
         return cls(outputs[:, :classes], outputs[:, classes:-1].reshape(len(outputs), classes, 4), outputs[:, -1])
@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
     @property
     def log_odds(self) -> np.ndarray:
         """Of each view, then of `other`, against no heart. A view comes before `other` only if it is recognised."""
-        views, heart = self.beliefs[:, :-1], self.beliefs[:, -1:]
+        views, heart = self.logits[:, :-1], self.logits[:, -1:]
         return np.hstack([heart + VIEW_WEIGHT * (views - RECOGNISED), heart])
 
 
@@ -57,28 +57,28 @@ class Network:
                 slope = (slope @ self.layers[depth][:-1].T) * (values[depth] > 0)
         return gradients
 
-    def judge(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Verdict:
-        return Verdict.of(self.activations(describe(maps, which, poses))[-1])
+    def predict(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Prediction:
+        return Prediction.of(self.activations(describe(maps, which, poses))[-1])
 
-    def judge_both_ways(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Verdict:
-        """The mean of the verdicts on the image and on its mirror image: steadier, and fair to both."""
-        plain = self.judge(maps, which, poses)
-        mirrored = Verdict.of(self.activations(describe(maps, which, poses, -np.ones(len(poses))))[-1])
-        return Verdict(
-            (plain.beliefs + mirrored.beliefs) / 2,
+    def predict_symmetric(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Prediction:
+        """The mean of the predictions on the image and on its mirror image: steadier, and fair to both."""
+        plain = self.predict(maps, which, poses)
+        mirrored = Prediction.of(self.activations(describe(maps, which, poses, -np.ones(len(poses))))[-1])
+        return Prediction(
+            (plain.logits + mirrored.logits) / 2,
             (plain.steps + mirrored.steps * np.array([1, -1, -1, 1], np.float32)) / 2,
             (plain.mirror_log_odds - mirrored.mirror_log_odds) / 2,
         )
 
 
-def improved(poses: np.ndarray, verdict: Verdict) -> np.ndarray:
+def refined(poses: np.ndarray, prediction: Prediction) -> np.ndarray:
     """`poses` after a step towards the likeliest view or, if none is at all likely, towards any heart."""
-    views = verdict.beliefs[:, :-1]
+    views = prediction.logits[:, :-1]
     classes = np.where(views.max(axis=1) >= UNLIKELY, views.argmax(axis=1), -1)
-    return stepped(poses, np.clip(verdict.steps[np.arange(len(poses)), classes], -2.5, 2.5) * STEP_SCALE)
+    return stepped(poses, np.clip(prediction.steps[np.arange(len(poses)), classes], -2.5, 2.5) * STEP_SCALE)
 
 
-class Lesson(NamedTuple):
+class Targets(NamedTuple):
     """What the network should say of each pose. NaN leaves a value open."""
 
     classes: np.ndarray  # of the heart nearby
@@ -89,19 +89,19 @@ class Lesson(NamedTuple):
     mirrored: np.ndarray
 
 
-def loss_gradient(outputs: np.ndarray, lesson: Lesson) -> np.ndarray:
-    """Of cross-entropy on the beliefs and the mirroring, and of Huber's loss on the steps."""
+def loss_gradient(outputs: np.ndarray, targets: Targets) -> np.ndarray:
+    """Of cross-entropy on the logits and the mirroring, and of Huber's loss on the steps."""
     gradient = np.zeros_like(outputs)
-    said, slope = Verdict.of(outputs), Verdict.of(gradient)
+    predicted, slope = Prediction.of(outputs), Prediction.of(gradient)
     rows = np.arange(len(outputs))
-    odds = np.exp(np.minimum(said.beliefs[:, :-1], 30))
-    slope.beliefs[:, :-1] = odds / (1 + odds.sum(axis=1, keepdims=True))
-    slope.beliefs[rows, lesson.classes] -= np.nan_to_num(lesson.on_view)
-    slope.beliefs[np.isnan(lesson.on_view)] = 0
-    slope.beliefs[:, -1] = np.nan_to_num(expit(said.beliefs[:, -1]) - lesson.on_heart)
-    for classes, steps, weight in ((lesson.classes, lesson.view_steps, 0.5), (-1, lesson.heart_steps, 0.2)):
+    odds = np.exp(np.minimum(predicted.logits[:, :-1], 30))
+    slope.logits[:, :-1] = odds / (1 + odds.sum(axis=1, keepdims=True))
+    slope.logits[rows, targets.classes] -= np.nan_to_num(targets.on_view)
+    slope.logits[np.isnan(targets.on_view)] = 0
+    slope.logits[:, -1] = np.nan_to_num(expit(predicted.logits[:, -1]) - targets.on_heart)
+    for classes, steps, weight in ((targets.classes, targets.view_steps, 0.5), (-1, targets.heart_steps, 0.2)):
         slope.steps[rows, classes] += weight * np.nan_to_num(
-            np.clip(said.steps[rows, classes] - steps / STEP_SCALE, -1, 1)
+            np.clip(predicted.steps[rows, classes] - steps / STEP_SCALE, -1, 1)
         )
-    slope.mirror_log_odds[:] = 0.3 * np.nan_to_num(expit(said.mirror_log_odds) - lesson.mirrored)
+    slope.mirror_log_odds[:] = 0.3 * np.nan_to_num(expit(predicted.mirror_log_odds) - targets.mirrored)
     return gradient / len(outputs)

@@ -34,7 +34,7 @@ def phantom(
 
     What is not given is drawn from `seed`. `rhythm` is one of `beat.RHYTHMS`; `planes` are the stops of the sweep.
     """
-    scan = Scan(seed, size, frame_count, radius, rhythm, rate_bpm, planes)
+    scan = SimulatedScan(seed, size, frame_count, radius, rhythm, rate_bpm, planes)
     frames = DrawnFrames(scan.draw, range(len(scan.times_s)), size[::-1])
     spacing = scan.radius_mm / scan.radius
     cine = Cine(
@@ -87,7 +87,7 @@ def blotches(rng: np.random.Generator, shape: tuple[int, int], grain: float) -> 
     return noise / noise.std()
 
 
-class Scan:
+class SimulatedScan:
     """Screen positions are complex numbers, x + iy with y up, so that angles are anticlockwise."""
 
     def __init__(

@@ -9,7 +9,7 @@ from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction, resized
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import edge_maps
-from echotrack.fetal.model.pose_network import improved
+from echotrack.fetal.model.pose_network import refined
 from echotrack.fetal.parameters import RADIUS_RANGE
 from echotrack.fetal.smooth.pulse import Pulse
 from echotrack.fetal.smooth.search import Hearts, judged, proposals, settle
@@ -84,7 +84,7 @@ class Finder:
                 np.array([edge_maps(clip.frames[frame]) for frame in frames]),
                 np.arange(len(poses)) // (2 * KEPT),
             )
-            poses = improved(poses, self.model.network.judge(maps, which, poses))
+            poses = refined(poses, self.model.network.predict(maps, which, poses))
             hearts = judged(self.model.network, maps, which, poses)
             return [self._in_context(hearts.taken(which == n), frame, clip.reduction) for n, frame in enumerate(frames)]
 

@@ -9,7 +9,7 @@ import numpy as np
 from echotrack.fetal.model.features import cell_centres, pooled
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import steps_between
-from echotrack.fetal.model.pose_network import Network, improved
+from echotrack.fetal.model.pose_network import Network, refined
 from echotrack.fetal.parameters import POOLING
 
 TURNS = 10
@@ -58,17 +58,17 @@ def settle(model: Model, maps: np.ndarray, centres: np.ndarray, count: int) -> H
         ]
     )
     for kept in (len(poses), max(len(poses) // 3, 2 * count), 3 * count):
-        verdict = model.network.judge(maps[None], np.zeros(len(poses)), poses)
-        poses = improved(poses, verdict)[np.argsort(-verdict.log_odds.max(axis=1), kind="stable")[:kept]]
+        prediction = model.network.predict(maps[None], np.zeros(len(poses)), poses)
+        poses = refined(poses, prediction)[np.argsort(-prediction.log_odds.max(axis=1), kind="stable")[:kept]]
         poses[:, 3] = poses[:, 3].clip(*model.radius_px * np.exp([-LARGEST_SIZE_CHANGE, LARGEST_SIZE_CHANGE]))
     hearts = judged(model.network, maps[None], np.zeros(len(poses)), poses)
     return hearts.taken(distinct(hearts)[:count])
 
 
 def judged(network: Network, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Hearts:
-    """The verdict on each pose, which takes one more step."""
-    verdict = network.judge_both_ways(maps, which, poses)
-    return Hearts(improved(poses, verdict), verdict.log_odds, verdict.mirror_log_odds)
+    """The prediction on each pose, which takes one more step."""
+    prediction = network.predict_symmetric(maps, which, poses)
+    return Hearts(refined(poses, prediction), prediction.log_odds, prediction.mirror_log_odds)
 
 
 def distinct(hearts: Hearts) -> list[int]:

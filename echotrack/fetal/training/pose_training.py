@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from echotrack.fetal.model.pose_descriptor import DESCRIPTOR_SIZE, describe, stepped, steps_between
-from echotrack.fetal.model.pose_network import Lesson, Network, improved, loss_gradient
+from echotrack.fetal.model.pose_network import Network, Targets, loss_gradient, refined
 from echotrack.fetal.training.augmentation import CROP_PX
 from echotrack.fetal.training.samples import Crop
 from echotrack.progress import Progress, reporting
@@ -84,37 +84,37 @@ class PoseTrainer:
         sides = self.rng.choice((-1.0, 1.0), len(crops))
         # Dropping whole points keeps the network from memorising the speckle of single images.
         kept = (self.rng.random((BATCH, 1, DESCRIPTOR_SIZE // 4), dtype=np.float32) > 0.15) / np.float32(0.85)
-        lesson = self._lesson(crops, poses, sides)
+        targets = self._targets(crops, poses, sides)
 
         def gradients(rows: slice) -> list[np.ndarray]:
             descriptors = describe(self.maps, crops[rows], poses[rows], sides[rows])
             descriptors.reshape(len(descriptors), 4, -1)[:] *= kept[rows]
             values = network.activations(descriptors)
-            slope = loss_gradient(values[-1], Lesson(*(column[rows] for column in lesson)))
+            slope = loss_gradient(values[-1], Targets(*(column[rows] for column in targets)))
             return network.gradients(values, slope / 2)
 
         # Always two halves, so that the sums do not depend on the number of threads.
         first, second = thread_map(gradients, (slice(BATCH // 2), slice(BATCH // 2, None)), threads)
         return [np.add(one, other, out=one) for one, other in zip(first, second, strict=True)]
 
-    def _lesson(self, crops: np.ndarray, poses: np.ndarray, sides: np.ndarray) -> Lesson:
+    def _targets(self, crops: np.ndarray, poses: np.ndarray, sides: np.ndarray) -> Targets:
         steps = steps_between(poses, self.truths[crops])
         steps[:, 1:3] *= sides[:, None]
         distances = np.hypot(steps[:, 0], steps[:, 1])
         # A heart labelled without an orientation is matched at any.
         errors = np.column_stack([np.nan_to_num(distances, nan=np.inf), np.abs(np.nan_to_num(steps[:, 2:]))])
 
-        def targets(limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def within(limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             fits = np.where(
                 (errors < limits[0]).all(axis=1), 1.0, np.where((errors > limits[1]).any(axis=1), 0.0, np.nan)
             )
             return fits, np.where((errors < limits[2]).all(axis=1, keepdims=True), steps, np.nan)
 
-        (on_view, view_steps), (on_heart, heart_steps) = targets(VIEW_LIMITS), targets(HEART_LIMITS)
+        (on_view, view_steps), (on_heart, heart_steps) = within(VIEW_LIMITS), within(HEART_LIMITS)
         other = self.classes[crops] == self.view_count
         on_view[other], view_steps[other], heart_steps[:, 2] = 0, np.nan, 0
         mirrored = np.where(on_view == 1, np.abs(self.mirrored[crops] - (sides < 0)), np.nan)
-        return Lesson(self.classes[crops], on_view, on_heart, view_steps, heart_steps, mirrored)
+        return Targets(self.classes[crops], on_view, on_heart, view_steps, heart_steps, mirrored)
 
     def _near_hearts(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         crops = self.rng.choice(self.hearts, count)
@@ -138,16 +138,16 @@ class PoseTrainer:
         def climb(start: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             crops, poses = start
             for share in (2, 2):
-                verdict = network.judge(self.maps, crops, poses)
-                best = np.argsort(-verdict.log_odds.max(axis=1))[: len(crops) // share]
-                crops, poses = crops[best], improved(poses, verdict)[best]
-            lesson, beliefs = (
-                self._lesson(crops, poses, np.ones(len(crops))),
-                network.judge(self.maps, crops, poses).beliefs,
+                prediction = network.predict(self.maps, crops, poses)
+                best = np.argsort(-prediction.log_odds.max(axis=1))[: len(crops) // share]
+                crops, poses = crops[best], refined(poses, prediction)[best]
+            targets, logits = (
+                self._targets(crops, poses, np.ones(len(crops))),
+                network.predict(self.maps, crops, poses).logits,
             )
             errors = np.maximum(
-                np.where(lesson.on_view == 0, beliefs[:, :-1].max(axis=1), -np.inf),
-                np.where(lesson.on_heart == 0, beliefs[:, -1], -np.inf),
+                np.where(targets.on_view == 0, logits[:, :-1].max(axis=1), -np.inf),
+                np.where(targets.on_heart == 0, logits[:, -1], -np.inf),
             )
             inside = np.abs(poses[:, :2] - CROP_PX / 2).max(axis=1) < 0.3 * CROP_PX
             return crops[inside], poses[inside], errors[inside]
