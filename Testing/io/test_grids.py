@@ -256,3 +256,12 @@ def test_a_header_that_promises_too_much_is_refused(tmp_path, sizes, limit):
     path.write_bytes(path.read_bytes().replace(b"12 10 9 5", sizes.encode()))
     with pytest.raises(InputError, match=limit):
         read_volumes(path)
+
+
+@pytest.mark.parametrize("axes", [b"-1", b"11", b"99999999"])
+def test_a_metaimage_header_that_would_abort_itk_is_refused(tmp_path, capfd, axes):
+    path = write_with_itk(tmp_path / "a.mha", VOLUMES, OBLIQUE)
+    path.write_bytes(path.read_bytes().replace(b"NDims = 4", b"NDims = " + axes))
+    with pytest.raises(InputError, match="damaged"):
+        read_volumes(path)
+    assert capfd.readouterr().err == ""

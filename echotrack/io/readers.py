@@ -1,17 +1,16 @@
 """Reads a recording from whatever holds it. A format's library is imported only when a file needs it."""
 
-import importlib
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from echotrack.atomic import PathLike
-from echotrack.errors import USE_FETAL, FileError, InputError
+from echotrack.errors import FileError, InputError
 from echotrack.io import calibration, limits
 from echotrack.io.formats import catalogue
 from echotrack.io.lazy import LazyFrames
@@ -20,7 +19,6 @@ from echotrack.recordings import Cine, Recording, Volumes
 
 Name = TypeVar("Name", Path, str)
 Source = PathLike | Sequence[PathLike]
-GRID_FORMATS = ("nrrd_files", "nifti", "metaimage")
 
 
 def read_recording(kind: str, source: Source) -> Recording:
@@ -101,25 +99,14 @@ def _files(source: Source) -> tuple[list[Path], bool]:
     return natural_order(paths), not isinstance(source, str | os.PathLike) or given[0].is_dir()
 
 
-def _reader(path: Path) -> tuple[str, Any]:
-    name = catalogue.format_of(path)
-    return name, importlib.import_module(f"echotrack.io.formats.{name}")
-
-
 def _cine(path: Path, *, slices_are_frames: bool = False) -> Cine:
-    name, reader = _reader(path)
     with limits.decoding(path):
-        if name in GRID_FORMATS:
-            return reader.read_grid(path).cine(slices_are_frames=slices_are_frames)
-        return reader.read_cine(path)
+        return catalogue.format_of(path).read_cine(path, slices_are_frames)
 
 
 def _volumes(path: Path) -> Volumes:
-    if catalogue.format_of(path) in ("video", "images"):
-        raise FileError(path, catalogue.IS_2D, USE_FETAL)
-    name, reader = _reader(path)
     with limits.decoding(path):
-        return reader.read_grid(path).volumes() if name in GRID_FORMATS else reader.read_volumes(path)
+        return catalogue.format_of(path).read_volumes(path)
 
 
 def _require_one_like(path: Path, one: Recording, first: Recording, same_geometry: bool) -> None:

@@ -1,11 +1,15 @@
 """Time and spacing from an ultrasound DICOM header."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydicom import Dataset
 
 from echotrack.io import calibration
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 SPATIAL_2D, TISSUE, COLOUR_FLOW, CENTIMETRES = 1, 1, 2, 3
 

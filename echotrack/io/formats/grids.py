@@ -8,14 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.errors import (
-    SLICES_AS_FRAMES,
-    USE_FETAL,
-    USE_TEE,
-    FileError,
-)
+from echotrack.errors import SLICES_AS_FRAMES, USE_TEE, FileError
 from echotrack.io import calibration, limits
-from echotrack.io.formats import catalogue
+from echotrack.io.formats.base import IS_3D, Format, refuse_as_2d
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window, cine_pixels, volume_pixels
 from echotrack.recordings import Cine, Frames, Volumes
@@ -65,12 +60,12 @@ class Grid:
     ijk_to_ras: np.ndarray
     timing: Callable[[int], dict[str, Any]]  # given the number of frames
 
-    def cine(self, *, slices_are_frames: bool = False) -> Cine:
+    def cine(self, slices_are_frames: bool) -> Cine:
         roles, space = list(self.roles), self._axes(SPACE)
         flat = [axis for axis in space if self.shape[axis] == 1]
         if len(space) == 3 and not flat:
             if any(self.shape[axis] > 1 for axis in self._axes(TIME)):
-                raise FileError(self.path, catalogue.IS_3D, USE_TEE)
+                raise FileError(self.path, IS_3D, USE_TEE)
             if not slices_are_frames:
                 raise FileError(self.path, "holds one 3D volume, not a 2D cine", SLICES_AS_FRAMES)
             roles[space[0]] = TIME
@@ -85,7 +80,7 @@ class Grid:
     def volumes(self) -> Volumes:
         space = self._axes(SPACE)
         if len(space) < 3 or any(self.shape[axis] == 1 for axis in space):
-            raise FileError(self.path, catalogue.IS_2D, USE_FETAL)
+            refuse_as_2d(self.path)
         stored = self._frames(self.roles, space)
         window = Window.of(self.path, stored)
         frames = volume_pixels(self.path, stored, window)
@@ -123,3 +118,8 @@ class Grid:
         for number in range(self.shape[0]):
             as_stored[number] = slabs(number)
         return whole.reshape(shape)
+
+
+def grid_format(title: str, suffixes: tuple[str, ...], signature: bytes, read: Callable[[Path], Grid]) -> Format:
+    """The record of a format whose header `read` turns into a `Grid`."""
+    return Format(title, suffixes, signature, lambda at, flat: read(at).cine(flat), lambda at: read(at).volumes())

@@ -8,17 +8,19 @@ from PIL import Image, ImageOps, ImageSequence
 
 from echotrack.errors import FileError
 from echotrack.io import calibration, limits
+from echotrack.io.formats.base import Format
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import cine_pixels
 from echotrack.recordings import Cine
 
-FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
+PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
+SIGNATURE = rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]|RIFF....WEBP|BM....\x00{4}"
 
 
-def read_cine(path: Path) -> Cine:
+def read_cine(path: Path, slices_are_frames: bool) -> Cine:
     limits.check_memory(path, [path.stat().st_size], 1)
     try:
-        image = Image.open(io.BytesIO(path.read_bytes()), formats=FORMATS)
+        image = Image.open(io.BytesIO(path.read_bytes()), formats=PILLOW_FORMATS)
     except Image.DecompressionBombError as error:
         raise FileError(path, f"is over the limit of {limits.MAX_FRAME_SIDE} a side; crop or shrink it.") from error
     count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)  # a camera's JPEG can hold previews
@@ -42,3 +44,6 @@ def read_cine(path: Path) -> Cine:
 def _delay_ms(frame: Image.Image) -> float:
     frame.load()  # WebP tells only then
     return frame.info.get("duration", 0)
+
+
+FORMAT = Format("images", (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp"), SIGNATURE, read_cine)

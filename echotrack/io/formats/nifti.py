@@ -6,12 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
-from isal import igzip
 
 from echotrack.io import calibration
-from echotrack.io.formats.grids import CHANNEL, SPACE, TIME, Grid, Slabs
+from echotrack.io.formats.grids import CHANNEL, SPACE, TIME, Grid, Slabs, grid_format
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
@@ -20,6 +18,8 @@ SCANNER_COORDINATES = 1
 
 
 def read_grid(path: Path) -> Grid:
+    import nibabel
+
     with _open(path) as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     layout: Any = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(start) else nibabel.Nifti1Header
@@ -50,6 +50,8 @@ def read_grid(path: Path) -> Grid:
 
 
 def _open(path: Path) -> Any:
+    from isal import igzip
+
     return igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
@@ -70,3 +72,6 @@ def _open_slabs(path: Path, header: Any, dtype: np.dtype, shape: list[int]) -> C
     if slope is None or (slope, intercept) == (1, 0):
         return slabs
     return lambda number: slabs(number) * np.float32(slope) + np.float32(intercept)
+
+
+FORMAT = grid_format("NIfTI", (".nii", ".nii.gz"), rb".{344}n\+1\x00|....n\+2\x00", read_grid)

@@ -1,35 +1,30 @@
 """NRRD, and with it Slicer's sequences in their old, new and colour layouts."""
 
 import bz2
+import io
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import nrrd
 import numpy as np
-from isal import igzip
-from nrrd.reader import _determine_datatype
 
 from echotrack.io import calibration, limits
-from echotrack.io.formats.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file
+from echotrack.io.formats.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file, grid_format
 
-DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    "gzip": igzip.open,
-    "gz": igzip.open,
-    "bzip2": bz2.open,
-    "bz2": bz2.open,
-}
 MILLIMETRES_PER = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 
 
 def read_grid(path: Path) -> Grid:
+    import nrrd
+
     with path.open("rb") as file:
         header = nrrd.read_header(iter(lambda: file.readline(MAX_HEADER_BYTES - file.tell()), b""))
         data_start = file.tell()
     sizes = [int(size) for size in header["sizes"]]
-    roles, dtype = _roles(header, sizes), _determine_datatype(header)
+    empty = {"type": header["type"], "endian": header.get("endian"), "dimension": 1, "sizes": np.array([0])}
+    roles, dtype = _roles(header, sizes), nrrd.read_data({**empty, "encoding": "raw"}, io.BytesIO()).dtype
     ijk_to_ras = _ijk_to_ras(header, [axis for axis, role in enumerate(roles) if role == SPACE][:3])
     return Grid(
         path=path,
@@ -111,21 +106,19 @@ def _timing(header: Mapping[str, Any], roles: list[str], spacing: Any, count: in
 
 def _open_slabs(path: Path, header: Mapping[str, Any], start: int, dtype: np.dtype) -> Callable[[int], np.ndarray]:
     """pynrrd holds three copies of compressed data at once, so it reads only the rare encodings."""
+    import nrrd
+    from isal import igzip
+
+    decoders: dict[str, Any] = {"raw": lambda raw: raw, "gzip": igzip.open, "gz": igzip.open, "bzip2": bz2.open}
     shape, encoding = header["sizes"][::-1], header["encoding"]
     is_plain = not any(header.get(key) for key in ("line skip", "lineskip", "byte skip", "byteskip"))
     data_path = path
     if detached := header.get("data file", header.get("datafile")):
         data_path, start = data_file(path, detached), 0
-    if not is_plain or encoding not in ("raw", *DECOMPRESSORS):
+    if not is_plain or encoding not in decoders:
         limits.check_memory(path, shape, 3 * dtype.itemsize)
         return nrrd.read(str(path), index_order="C")[0].__getitem__
-    file = data_path.open("rb")
-    return Slabs(
-        path,
-        _Payload(file, start) if encoding == "raw" else DECOMPRESSORS[encoding](_Payload(file, start)),
-        dtype,
-        shape,
-    )
+    return Slabs(path, decoders[encoding](_Payload(data_path.open("rb"), start)), dtype, shape)
 
 
 class _Payload:
@@ -144,3 +137,6 @@ class _Payload:
 
     def __del__(self) -> None:
         self.close()
+
+
+FORMAT = grid_format("NRRD", (".nrrd", ".nhdr"), rb"NRRD000", read_grid)

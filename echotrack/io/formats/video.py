@@ -8,11 +8,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from echotrack.errors import FileError
 from echotrack.io import calibration, limits
+from echotrack.io.formats.base import Format
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import colour_sample_numbers, sample_colour
 from echotrack.recordings import Cine
@@ -20,6 +20,10 @@ from echotrack.recordings import Cine
 # FFmpeg would print its own complaints beside our one sentence.
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
+SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".gif")
+# GIF goes to FFmpeg, because Pillow ignores later frames' own palettes in a file that starts grey.
+SIGNATURE = rb"....(ftyp(?!hei|mif1|avif|M4A)|moov|mdat|wide)|RIFF....AVI |GIF8[79]a|\x1aE\xdf\xa3|0&\xb2u"
+MPEG_SIGNATURE = rb"\x00\x00\x01[\xba\xb3]"
 SHORT_CLIP_PIXELS = 128 * 2**20  # a clip this short is decoded at once, in one pass
 COUNTING_CONTAINERS = (".avi", ".mp4", ".m4v", ".mov")
 FRAMES_WORTH_A_SEEK = 100
@@ -27,7 +31,9 @@ REORDERED_FRAMES = 4  # a cut can cost this many at a clip's end
 UNDECODABLE = "is damaged, cut short or in a codec that cannot be decoded; export it again as MP4 (H.264) or AVI."
 
 
-def read_cine(path: Path) -> Cine:
+def read_cine(path: Path, slices_are_frames: bool) -> Cine:
+    import cv2
+
     packets = _open(path, cv2.CAP_PROP_FORMAT, -1)
     promised, fps = int(packets.get(cv2.CAP_PROP_FRAME_COUNT)), packets.get(cv2.CAP_PROP_FPS)
     sides = [int(packets.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
@@ -62,6 +68,8 @@ def read_cine(path: Path) -> Cine:
 
 
 def _open(path: Path, *settings: int) -> Any:
+    import cv2
+
     level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, list(settings))
     cv2.utils.logging.setLogLevel(level)
@@ -92,14 +100,18 @@ class _Decoder:
         return self._bgr(number) is not None
 
     def grey(self, number: int) -> np.ndarray:
+        import cv2
+
         return self._greys[number].copy() if self._greys else cv2.cvtColor(self._bgr(number), cv2.COLOR_BGR2GRAY)
 
     def rgb(self, number: int) -> np.ndarray:
         bgr = self._colours.pop(number) if number in self._colours else self._bgr(number)
-        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        return bgr[..., ::-1]
 
     def survey(self, packet_count: int, colour_numbers: list[int], *, keep: bool) -> list[float]:
         """Decode the whole clip, and give the stamps of the frames that it shows."""
+        import cv2
+
         capture = _open(self._path) if self._next else self._capture
         stamps_s: list[float] = []
         is_trimmed = False
@@ -119,6 +131,8 @@ class _Decoder:
 
     def _bgr(self, number: int) -> Any:
         """None if the frame cannot be decoded."""
+        import cv2
+
         is_seeking = self._may_seek and number >= FRAMES_WORTH_A_SEEK
         if self._capture is None or (number < self._next and not is_seeking):
             self._capture, self._next = _open(self._path), 0
@@ -129,3 +143,6 @@ class _Decoder:
             self._capture.grab()
         self._next = number + 1
         return self._capture.read()[1]
+
+
+FORMAT = Format("a video", SUFFIXES, SIGNATURE + b"|" + MPEG_SIGNATURE, read_cine)
