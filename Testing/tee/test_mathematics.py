@@ -12,7 +12,7 @@ from echotrack.tee.detection import boosting, features
 from echotrack.tee.detection.landmarks import Candidates
 from echotrack.tee.detection.shapes import Shape
 from echotrack.tee.following import belief, flow
-from echotrack.tee.following.registration import Template, Window
+from echotrack.tee.following.registration import GaussianWindow, Template
 from echotrack.tee.image import sampling, scans
 from echotrack.tee.image.contrast import contrast_pyramid
 
@@ -146,14 +146,14 @@ def test_selection_prefers_a_steady_path_to_one_frames_best_candidate():
 
 def test_joint_selection_gives_no_spot_to_two_names_and_keeps_a_fast_motion():
     triangle = np.array([[0.0, 0, 0], [20, 0, 0], [10, 17, 0]])
-    guide = triangle + np.array([0, 8, 0])[:, None, None] * [0, 0, 1]
+    predicted = triangle + np.array([0, 8, 0])[:, None, None] * [0, 0, 1]
     # Every name likes the first landmark's spot best, and also has a candidate that stays where it began.
     found = [
         Candidates(np.stack([at[[0, 0, 0]], triangle, at], axis=1) + 0.2, np.tile([0.95, 0.7, 0.6], (3, 1)))
-        for at in guide
+        for at in predicted
     ]
-    points, _ = belief.select_together(found, guide, np.full(2, 0.14))
-    assert np.abs(points - guide).max() < 0.5
+    points, _ = belief.select_together(found, predicted, np.full(2, 0.14))
+    assert np.abs(points - predicted).max() < 0.5
 
 
 @pytest.mark.parametrize("shift", [(0.3, -0.4, 0.2), (2.5, 1.0, -3.2), (-5.0, 4.0, 4.5)])
@@ -177,7 +177,7 @@ def test_registration_recovers_an_affine_warp_through_a_change_of_gain_and_a_sha
     moved[30:, 40:52, 40:52] = 5
     before, after = frames_of(texture, moved)
     origin = sampling.affine(np.eye(3), centre)
-    fit = Template(Window(1, 3, 12, 10, 0.04), [before], [origin]).align(after, origin)
+    fit = Template(GaussianWindow(1, 3, 12, 10, 0.04), [before], [origin]).align(after, origin)
     assert np.abs(sampling.transform(fit.warp - truth, 12 * np.eye(3))).max() < 0.3
 
 

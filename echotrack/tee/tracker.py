@@ -12,19 +12,19 @@ from echotrack.io.models import ModelFile
 from echotrack.methods import TEE_METHODS
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Volumes
-from echotrack.tee.detection.localisation import Root
+from echotrack.tee.detection.localisation import RootDetection
 from echotrack.tee.detection.model import Model, model_file
 from echotrack.tee.detection.shapes import rigid
 from echotrack.tee.following import methods
 from echotrack.tee.following.anchoring import AnchoredRuns, anchor_table
-from echotrack.tee.following.methods import Estimate, Job
-from echotrack.tee.image.scans import Scan, check_geometry, prepare
+from echotrack.tee.following.methods import TrackingTask, Trajectories
+from echotrack.tee.image.scans import ResampledScan, check_geometry, prepare
 from echotrack.threads import thread_count
 from echotrack.tracks import HINGES, LandmarkTrack
 
 METHODS = tuple(TEE_METHODS)
-FOUND_PROBABILITY = 0.8
-_CORRECTION_MM = 10.0
+FOUND_PROBABILITY = 0.8  # the verifier's, over several frames; hearts without a root stay below it
+_CORRECTION_MM = 10.0  # an anchor this near to the model's landmark of its name corrects it
 _BEYOND_SECTOR_CONFIDENCE = 0.1
 _SECTOR_SLACK_MM = 1.5 * np.vstack([np.eye(3), -np.eye(3)])  # the sector's mask stops short of its edge
 
@@ -65,10 +65,10 @@ class Tracker:
         self._model = Model.from_file(self.model)
         self._threads = thread_count(threads)
         self._runs = AnchoredRuns(self.method, seed)
-        self._scan: Scan | None = None
+        self._scan: ResampledScan | None = None
         self._searched = False
-        self._root: Root | None = None
-        self._unaided: Estimate | None = None
+        self._root: RootDetection | None = None
+        self._automatic: Trajectories | None = None
 
     def track(self, anchors: LandmarkTrack | None = None, *, progress: Progress = silent) -> LandmarkTrack:
         """The landmarks on every frame: those that `anchors` names, or else the model's."""
@@ -77,12 +77,14 @@ class Tracker:
         )
         names, placed = anchor_table(usable, self.recording.frame_numbers)
         scan = self._scan = self._scan or prepare(self.recording, self._threads, progress)
-        job = Job(scan.frames, scan.intervals_s, self._candidates, self._fusion_weight, self._threads, progress)
-        pinned = scan.from_ras(placed)
-        results = self._runs.follow(job, names, pinned)
-        if self._wants_the_model(job, anchors, names, pinned) and (unaided := self._track_unaided(job)):
+        task = TrackingTask(
+            scan.frames, scan.intervals_s, self._candidates, self._fusion_weight, self._threads, progress
+        )
+        anchor_points = scan.from_ras(placed)
+        results = self._runs.follow(task, names, anchor_points)
+        if self._wants_the_model(task, anchors, names, anchor_points) and (automatic := self._track_automatic(task)):
             own = {
-                name: Estimate(unaided.points[:, n], unaided.confidence[:, n])
+                name: Trajectories(automatic.points[:, n], automatic.confidence[:, n])
                 for n, name in enumerate(self._model.names)
             }
             results = own | results
@@ -97,27 +99,29 @@ class Tracker:
         for n, name in enumerate(names):
             rows, column = np.isfinite(placed[:, n, 0]), list(results).index(name)
             ras[rows, column], confidence[rows, column], anchored[rows, column] = placed[rows, n], 1, True
-        return self._as_track(list(results), ras, confidence.round(3), anchored, self._findings(job, scan, points))
+        return self._as_track(list(results), ras, confidence.round(3), anchored, self._findings(task, scan, points))
 
-    def _find_root(self, job: Job) -> Root | None:
+    def _find_root(self, task: TrackingTask) -> RootDetection | None:
         if not self._searched:
-            job.progress("Finding the root", 0.0)
-            root = self._model.locator.find(job.frames, job.threads)
+            task.progress("Finding the root", 0.0)
+            root = self._model.locator.find(task.frames, task.threads)
             self._searched, self._root = True, root if root and root.probability >= FOUND_PROBABILITY else None
         return self._root
 
-    def _track_unaided(self, job: Job) -> Estimate | None:
-        root, locator, detector = self._find_root(job), self._model.locator, self._model.detector
-        if root and not self._unaided:
+    def _track_automatic(self, task: TrackingTask) -> Trajectories | None:
+        root, locator, detector = self._find_root(task), self._model.locator, self._model.detector
+        if root and not self._automatic:
             if self.method == "joint":
-                self._unaided = methods.joint_from_model(job, locator, detector, root)
+                self._automatic = methods.joint_from_model(task, locator, detector, root)
             else:
                 expected = root.points.mean(axis=0)
                 turn = rigid(locator.shape.pose(expected, root.side))
-                self._unaided = methods.papers_method(job, self.method, detector, expected, turn, None)
-        return self._unaided
+                self._automatic = methods.papers_method(task, self.method, detector, expected, turn, None)
+        return self._automatic
 
-    def _wants_the_model(self, job: Job, given: LandmarkTrack | None, names: list[str], pinned: np.ndarray) -> bool:
+    def _wants_the_model(
+        self, task: TrackingTask, given: LandmarkTrack | None, names: list[str], anchor_points: np.ndarray
+    ) -> bool:
         """Whether the anchors, if any, correct some of the model's landmarks instead of naming all that is wanted."""
         own = self._model.names
         if given is None or not names:
@@ -126,18 +130,18 @@ class Tracker:
             return False
         if set(own) <= set(given.landmark[given.is_filled("position")]):
             return True
-        is_set = np.isfinite(pinned[..., 0])
+        is_set = np.isfinite(anchor_points[..., 0])
         if not set(names) < set(own) or (len(names) > 1 and is_set.all(axis=1).any()):
             return False  # two hinges placed together are a bicuspid valve
-        unaided = self._track_unaided(job)
-        if unaided is None:
+        automatic = self._track_automatic(task)
+        if automatic is None:
             return False
-        moved = np.linalg.norm(pinned - unaided.points[:, [own.index(name) for name in names]], axis=-1)
+        moved = np.linalg.norm(anchor_points - automatic.points[:, [own.index(name) for name in names]], axis=-1)
         return bool(np.all(moved[is_set] < _CORRECTION_MM))
 
-    def _findings(self, job: Job, scan: Scan, points: np.ndarray) -> dict[str, Any]:
+    def _findings(self, task: TrackingTask, scan: ResampledScan, points: np.ndarray) -> dict[str, Any]:
         """Where the ventricle lies, if the landmarks are those of a root that the model finds."""
-        root = self._find_root(job) if self._model.knows_ventricle and points.shape[1] > 1 else None
+        root = self._find_root(task) if self._model.knows_ventricle and points.shape[1] > 1 else None
         if root is None or np.linalg.norm(points[root.frames[0]].mean(axis=0) - root.points[0].mean(axis=0)) > 12:
             return {}
         towards = -scan.scan_to_ras[:, :3] @ rigid(self._model.locator.shape.pose(root.points[0], root.side))[:, 2]

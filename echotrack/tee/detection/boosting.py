@@ -14,10 +14,11 @@ from scipy.special import expit
 BINS = 64
 QUESTIONS = 4
 OVERLAP = 0.1  # Tu's epsilon: samples with q within this of 0.5 go to both children
-_FEATURES_TRIED, _SAMPLES_TRIED, _RATE = 96, 5000, 0.35
+_FEATURES_TRIED, _SAMPLES_TRIED = 96, 5000  # drawn for each weak learner: more cost time and gain little
+_RATE = 0.35  # shrinkage of each weak learner's votes
 
 # Gives the features (F,) of the samples (N,) as uint8 (F, N). The tree asks only for what it needs.
-Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
+FeatureReader = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +30,17 @@ class Node:
     shares: np.ndarray  # the positives' share of what training sent left and right
     children: tuple["Node | None", "Node | None"] = (None, None)
 
-    def margin(self, measure: Measure, samples: np.ndarray) -> np.ndarray:
-        return self.bias + _vote(measure(self.features.ravel(), samples), self.thresholds, self.votes)
+    def margin(self, read: FeatureReader, samples: np.ndarray) -> np.ndarray:
+        """This node's boosted score of each sample (N,): half of the log-odds that it is positive."""
+        return self.bias + _vote(read(self.features.ravel(), samples), self.thresholds, self.votes)
 
-    def posterior(self, measure: Measure, samples: np.ndarray, budget: int | None = None) -> np.ndarray:
+    def posterior(self, read: FeatureReader, samples: np.ndarray, budget: int | None = None) -> np.ndarray:
         """The probability that each sample is positive. A child that is not visited gives its training share.
 
         A search for the best few may set a `budget`: only that many go on to the right, and a third as many from
         there. The others count as negatives.
         """
-        q = expit(2 * self.margin(measure, samples))
+        q = expit(2 * self.margin(read, samples))
         total = np.zeros(len(samples))
         for weight, share, child in zip((1 - q, q), self.shares, self.children, strict=True):
             below = np.full(len(samples), share)
@@ -46,7 +48,7 @@ class Node:
             if child is not None and len(sent):
                 if budget is not None and len(sent) > budget:
                     below[:], sent = 0, np.argpartition(-weight, budget)[:budget]
-                below[sent] = child.posterior(measure, samples[sent], budget and budget // 3)
+                below[sent] = child.posterior(read, samples[sent], budget and budget // 3)
             total += weight * below
         return total
 
@@ -67,24 +69,20 @@ _PARTS = ("features", "thresholds", "votes", "bias", "shares")
 
 
 def grow(
-    values: np.ndarray, positive: np.ndarray, tables: tuple[int, ...], rng: np.random.Generator, cascade: int = 1
+    values: np.ndarray,
+    positive: np.ndarray,
+    tables: tuple[int, ...],
+    rng: np.random.Generator,
+    cascade: int = 1,
+    weights: np.ndarray | None = None,
 ) -> Node:
     """A tree for `values` (F, N), with `tables[d]` weak learners in each node at depth d.
 
     The top `cascade` levels pass nearly every positive to the right and stop the rest, which makes search fast.
+    Without sample `weights` (N,), the two classes weigh the same.
     """
-    weights = np.where(positive, 0.5 / max(positive.sum(), 1), 0.5 / max((~positive).sum(), 1))
-    return _grow(values, positive, weights, tables, rng, cascade)
-
-
-def _grow(
-    values: np.ndarray,
-    positive: np.ndarray,
-    weights: np.ndarray,
-    tables: tuple[int, ...],
-    rng: np.random.Generator,
-    cascade: int,
-) -> Node:
+    if weights is None:
+        weights = np.where(positive, 0.5 / max(positive.sum(), 1), 0.5 / max((~positive).sum(), 1))
     bias = 0.5 * np.log((weights[positive].sum() + 1e-9) / (weights[~positive].sum() + 1e-9))
     margin = np.full(len(positive), bias)
     learners = _boost(values, positive, weights, margin, tables[0], rng, _RATE)
@@ -97,7 +95,7 @@ def _grow(
         shares.append((passed[positive[sent]].sum() + 1e-6 * side) / (passed.sum() + 1e-6))
         mixed = min(positive[sent].sum(), (~positive[sent]).sum()) >= 30
         if len(tables) > 1 and mixed and (side == 1 or cascade <= 0):
-            children.append(_grow(values.take(sent, axis=1), positive[sent], passed, tables[1:], rng, cascade - 1))
+            children.append(grow(values.take(sent, axis=1), positive[sent], tables[1:], rng, cascade - 1, passed))
         else:
             children.append(None)
     return Node(*learners, bias + lift, np.array(shares), (children[0], children[1]))

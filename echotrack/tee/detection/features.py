@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from echotrack.tee.detection.boosting import BINS, Measure
+from echotrack.tee.detection.boosting import BINS, FeatureReader
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
 _GREYS_PER_BIN = 256 // BINS
@@ -36,7 +36,8 @@ class Haar:
         self._boxes = pool // step_mm
         self._strides = np.array(self._integral.strides) // self._integral.itemsize
 
-    def at(self, voxels: np.ndarray) -> Measure:
+    def at(self, voxels: np.ndarray) -> FeatureReader:
+        """Reads the features of `voxels` (N, 3), in array order."""
         origins = (voxels @ self._strides).astype(np.uint32)
         sums = self._integral.ravel()
         return lambda features, samples: _haar(sums, self._strides, self._boxes[features], origins[samples])
@@ -90,7 +91,7 @@ def steerable_pool(rng: np.random.Generator, count: int, shape: np.ndarray) -> n
     return np.stack([first, second], axis=1).astype(np.float32)
 
 
-def steerable(frame: Frame, pool: np.ndarray, poses: np.ndarray) -> Measure:
+def steerable(frame: Frame, pool: np.ndarray, poses: np.ndarray) -> FeatureReader:
     """Read from the nearest voxel of the 2 mm level: the search needs speed more than precision."""
     in_voxels = np.ascontiguousarray(poses.reshape(-1, 12).T / STEPS_MM[1], np.float32)
     return lambda features, samples: _steerable(frame.levels[1], pool[features], in_voxels.take(samples, axis=1))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from echotrack.tee.detection import boosting
-from echotrack.tee.detection.boosting import Measure, Node
+from echotrack.tee.detection.boosting import FeatureReader, Node
 from echotrack.tee.detection.features import Haar, haar_pool
 from echotrack.tee.image.sampling import affine, lattice, resample, transform, untransform
 from echotrack.tee.image.scans import NEUTRAL, Frame
@@ -43,10 +43,11 @@ class Box:
         self.centres = untransform(self.pose, points)
         self._reach = reach
 
-    def features(self, voxels: np.ndarray) -> Measure:
+    def features(self, voxels: np.ndarray) -> FeatureReader:
         return self._haar.at(voxels)
 
     def around(self, landmark: int, step: int) -> np.ndarray:
+        """The voxels (M, 3) within reach of a landmark, every `step` along each axis."""
         offsets = _ball(self._reach, step)
         return np.rint(self.centres[landmark]).astype(int) + offsets
 
@@ -74,6 +75,7 @@ class Detector:
     trees: Sequence[Node]
 
     def detect(self, frame: Frame, expected: np.ndarray, turn: np.ndarray, reach: int, count: int) -> Candidates:
+        """The best `count` places of each landmark within `reach` mm of `expected` (N, 3), along the axes `turn`."""
         box = Box(frame, expected, turn, reach, self.pool)
         voxels, probability = zip(*(box.search(n, tree, count) for n, tree in enumerate(self.trees)), strict=True)
         return Candidates(transform(box.pose, np.array(voxels)), np.array(probability))
@@ -112,10 +114,11 @@ def examples(
 
 
 def stacked(batches: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Batches of feature values (F, n) and labels (n,), joined along their samples."""
     return np.concatenate([values for values, _ in batches], axis=1), np.concatenate([labels for _, labels in batches])
 
 
-def learn_on_the_spot(frame: Frame, points: np.ndarray, rng: np.random.Generator) -> Detector:
+def learn_from_one_frame(frame: Frame, points: np.ndarray, rng: np.random.Generator) -> Detector:
     """A small detector from one labelled frame, augmented by turning, scaling and disturbing its features."""
     pool = haar_pool(rng, 200, FEATURE_REACH_MM, 1)
     views = [examples(frame, points, np.eye(3), pool, 200, rng) for _ in range(5)]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, logit
 
-from echotrack.tee.detection.boosting import Measure, Node
+from echotrack.tee.detection.boosting import FeatureReader, Node
 from echotrack.tee.detection.features import Haar, steerable
 from echotrack.tee.detection.refinement import Stage
 from echotrack.tee.detection.shapes import Shape, handedness
@@ -30,12 +30,13 @@ class Positions:
         self._last = np.array(frame.levels[1].shape) - 1
         self.grid = np.argwhere(frame.inside[2]) * float(STEPS_MM[2])
 
-    def features(self, points: np.ndarray) -> Measure:
+    def features(self, points: np.ndarray) -> FeatureReader:
         return self._haar.at(np.clip(np.rint(points / STEPS_MM[1]).astype(int), 0, self._last) + self._margin)
 
 
-def best(tree: Node, measure: Measure, hypotheses: np.ndarray, count: int) -> np.ndarray:
-    probability = tree.posterior(measure, np.arange(len(hypotheses)), max(len(hypotheses) // 5, 12 * count))
+def best(tree: Node, read: FeatureReader, hypotheses: np.ndarray, count: int) -> np.ndarray:
+    """The `count` most probable of `hypotheses`, best first."""
+    probability = tree.posterior(read, np.arange(len(hypotheses)), max(len(hypotheses) // 5, 12 * count))
     return hypotheses[np.argsort(-probability, kind="stable")[:count]]
 
 
@@ -48,7 +49,7 @@ def with_scales(poses: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Root:
+class RootDetection:
     """The best pose found on some key frames, and how far to believe it."""
 
     frames: list[int]  # the clearest first
@@ -68,10 +69,12 @@ class Locator:
     stages: Sequence[Stage]  # from the widest reach to the finest
 
     def positions(self, frame: Frame, breadth: int = 1) -> np.ndarray:
+        """The likeliest centres of the root, (M, 3) in mm."""
         search = Positions(frame, self.haar_pool)
         return best(self.trees["position"], search.features(search.grid), search.grid, breadth * _POSITIONS_KEPT)
 
     def oriented(self, frame: Frame, breadth: int = 1) -> np.ndarray:
+        """The likeliest poses (M, 3, 4) at unit scale."""
         poses = with_orientations(self.positions(frame, breadth), self.orientations)
         return best(self.trees["orientation"], self.features(frame, poses), poses, breadth * _ORIENTATIONS_KEPT)
 
@@ -86,14 +89,16 @@ class Locator:
     def refine(
         self, frame: Frame, points: np.ndarray, sides: np.ndarray, stages: Sequence[int] = (0, 0, 1, 2)
     ) -> np.ndarray:
+        """Points (M, N, 3) in mm, after the regressions numbered in `stages`."""
         for stage in stages:
             points = self.stages[stage].apply([frame], self.shape, points[None], sides)[0]
         return points
 
-    def features(self, frame: Frame, poses: np.ndarray) -> Measure:
+    def features(self, frame: Frame, poses: np.ndarray) -> FeatureReader:
         return steerable(frame, self.steerable_pool, poses)
 
     def verify(self, frame: Frame, poses: np.ndarray) -> np.ndarray:
+        """The probability (M,) that each pose (M, 3, 4) is the root, rightly named."""
         probability = self.trees["verifier"].posterior(self.features(frame, poses), np.arange(len(poses)))
         return np.clip(probability, 1e-3, 1 - 1e-3)
 
@@ -105,7 +110,7 @@ class Locator:
             free &= self.shape.error(poses, poses[kept[-1]]) > apart_mm
         return poses[kept]
 
-    def find(self, frames: Sequence[Frame], threads: int | None) -> Root | None:
+    def find(self, frames: Sequence[Frame], threads: int | None) -> RootDetection | None:
         """Searches two frames and, unless the answer is plain, three more widely. None if the sector is empty."""
         if not frames[0].inside[2].any():
             return None
@@ -118,13 +123,15 @@ class Locator:
             return sorted({len(frames) * n // count for n in range(count)})
 
         first = list(thread_map(propose, spread(2), threads))
-        root = self._judge(frames, spread(4), np.concatenate(first), threads)
+        root = self._score_on_frames(frames, spread(4), np.concatenate(first), threads)
         if root.probability > 0.98 and root.rival < 0.3:
             return root
         more = thread_map(partial(propose, breadth=4), spread(3), threads)
-        return self._judge(frames, spread(6), np.concatenate([*first, *more]), threads)
+        return self._score_on_frames(frames, spread(6), np.concatenate([*first, *more]), threads)
 
-    def _judge(self, frames: Sequence[Frame], keys: list[int], proposals: np.ndarray, threads: int | None) -> Root:
+    def _score_on_frames(
+        self, frames: Sequence[Frame], keys: list[int], proposals: np.ndarray, threads: int | None
+    ) -> RootDetection:
         """Tries every proposed pose on every key frame."""
         sides = handedness(proposals)
 
@@ -139,4 +146,4 @@ class Locator:
         other = np.median(self.shape.error(poses, poses[:, winner, None]), axis=0) > 2 * _SAME_POSE_MM
         order = np.argsort(-odds[:, winner], kind="stable")
         rival = probability[other].max(initial=0)
-        return Root([keys[n] for n in order], points[order, winner], sides[winner], probability[winner], rival)
+        return RootDetection([keys[n] for n in order], points[order, winner], sides[winner], probability[winner], rival)

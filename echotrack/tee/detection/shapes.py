@@ -34,6 +34,7 @@ class Shape:
 
 
 def radius(points: np.ndarray) -> np.ndarray:
+    """The root-mean-square distance of points (..., N, 3) from their mean."""
     return np.sqrt(((points - points.mean(axis=-2, keepdims=True)) ** 2).sum(axis=-1).mean(axis=-1)) + 1e-6
 
 
@@ -76,6 +77,7 @@ def rigid(pose: np.ndarray) -> np.ndarray:
 
 
 def handedness(poses: np.ndarray) -> np.ndarray:
+    """+1, or -1 for a mirrored pose (..., 3, 4)."""
     return np.sign(np.linalg.det(poses[..., :3]))
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from echotrack.errors import InputError
-from echotrack.tee.detection.landmarks import learn_on_the_spot
+from echotrack.tee.detection.landmarks import learn_from_one_frame
 from echotrack.tee.following import methods
-from echotrack.tee.following.methods import Estimate, Job
+from echotrack.tee.following.methods import TrackingTask, Trajectories
 from echotrack.tracks import LandmarkTrack
 
 _TOGETHER_MM = 42.0  # landmarks farther apart than this are not taken to move as one
@@ -34,43 +34,43 @@ def anchor_table(anchors: LandmarkTrack, frame_numbers: np.ndarray) -> tuple[lis
 class AnchoredRuns:
     def __init__(self, method: str, seed: int) -> None:
         self._method, self._seed = method, seed
-        self._kept: dict[tuple, Estimate] = {}
+        self._kept: dict[tuple, Trajectories] = {}
 
-    def follow(self, job: Job, names: list[str], pinned: np.ndarray) -> dict[str, Estimate]:
-        """Each landmark's points (T, 3) and confidence (T,), from its anchors `pinned` (T, N, 3)."""
-        is_set = np.isfinite(pinned[..., 0])
-        points, confidence, total = np.zeros(pinned.shape), np.zeros(is_set.shape), np.zeros(is_set.shape)
+    def follow(self, task: TrackingTask, names: list[str], anchor_points: np.ndarray) -> dict[str, Trajectories]:
+        """Each landmark's points (T, 3) and confidence (T,), from its anchors `anchor_points` (T, N, 3)."""
+        is_set = np.isfinite(anchor_points[..., 0])
+        points, confidence, total = np.zeros(anchor_points.shape), np.zeros(is_set.shape), np.zeros(is_set.shape)
         # A landmark's main anchor is on the frame that has the most: the one that the user chose to start from.
         main = (is_set * is_set.sum(axis=1, keepdims=True)).argmax(axis=0)
         runs = {}
         for start in np.flatnonzero(is_set.any(axis=1)).tolist():
-            for group in _groups(pinned[start]):
+            for group in _groups(anchor_points[start]):
                 spans = [_span(is_set[:, n], start, start == main[n]) for n in group]
                 first, stop = min(span.start for span in spans), max(span.stop for span in spans)
-                key = (first, start, stop, pinned[start, group].tobytes())
-                part = replace(job, frames=job.frames[first:stop], intervals_s=job.intervals_s[first : stop - 1])
-                run = runs[key] = self._kept.get(key) or self._run(part, start - first, pinned[start, group])
+                key = (first, start, stop, anchor_points[start, group].tobytes())
+                part = replace(task, frames=task.frames[first:stop], intervals_s=task.intervals_s[first : stop - 1])
+                run = runs[key] = self._kept.get(key) or self._run(part, start - first, anchor_points[start, group])
                 for column, (n, span) in enumerate(zip(group, spans, strict=True)):
                     rows = np.array(span)
-                    sureness = np.clip(run.confidence[rows - first, column], 0.02, 1)
-                    weight = sureness**2 / ((rows - start) ** 2 + 1e-9)
+                    reliability = np.clip(run.confidence[rows - first, column], 0.02, 1)
+                    weight = reliability**2 / ((rows - start) ** 2 + 1e-9)
                     points[rows, n] += weight[:, None] * run.points[rows - first, column]
-                    confidence[rows, n] += weight * sureness
+                    confidence[rows, n] += weight * reliability
                     total[rows, n] += weight
         self._kept = runs
         points, confidence = points / total[..., None], confidence / total
-        return {name: Estimate(points[:, n], confidence[:, n]) for n, name in enumerate(names)}
+        return {name: Trajectories(points[:, n], confidence[:, n]) for n, name in enumerate(names)}
 
-    def _run(self, job: Job, start: int, points: np.ndarray) -> Estimate:
-        if len(job.frames) == 1:
-            return Estimate(points[None], np.ones((1, len(points))))
+    def _run(self, task: TrackingTask, start: int, points: np.ndarray) -> Trajectories:
+        if len(task.frames) == 1:
+            return Trajectories(points[None], np.ones((1, len(points))))
         if self._method == "flow":
-            return methods.flow_alone(job, start, points)
-        job.progress("Learning from the anchors", 0.0)
-        detector = learn_on_the_spot(job.frames[start], points, np.random.default_rng(self._seed))
+            return methods.flow_alone(task, start, points)
+        task.progress("Learning from the anchors", 0.0)
+        detector = learn_from_one_frame(task.frames[start], points, np.random.default_rng(self._seed))
         if self._method == "joint":
-            return methods.joint_from_anchors(job, detector, start, points)
-        return methods.papers_method(job, self._method, detector, points, np.eye(3), start)
+            return methods.joint_from_anchors(task, detector, start, points)
+        return methods.papers_method(task, self._method, detector, points, np.eye(3), start)
 
 
 def _span(is_set: np.ndarray, start: int, main: bool) -> range:

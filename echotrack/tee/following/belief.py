@@ -6,7 +6,7 @@ import numpy as np
 
 from echotrack.tee.detection.landmarks import Candidates
 
-_TYPICAL_SPEED_MM_S = 70.0
+_TYPICAL_SPEED_MM_S = 70.0  # of the root in early systole: 12 mm in a sixth of a second
 
 
 def most_probable_path(unary: Sequence[np.ndarray], pairwise: Sequence[np.ndarray]) -> list[int]:
@@ -41,15 +41,15 @@ def select(candidates: Sequence[Candidates], intervals_s: np.ndarray) -> tuple[n
 
 
 def select_together(
-    candidates: Sequence[Candidates], guide: np.ndarray, intervals_s: np.ndarray
+    candidates: Sequence[Candidates], predicted: np.ndarray, intervals_s: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Selection with one state for all landmarks, and links that expect the image's motion instead of none.
 
-    `guide` (T, N, 3) is that motion's own track. It gives the shape to keep, and stands in for a landmark that has
+    `predicted` (T, N, 3) is that motion's own track. It gives the shape to keep, and stands in for a landmark that has
     no good candidate, with probability 0.
     """
-    states = [_constellations(frame, expected) for frame, expected in zip(candidates, guide, strict=True)]
-    departures = [points - expected for (points, _, _), expected in zip(states, guide, strict=True)]
+    states = [_joint_states(frame, expected) for frame, expected in zip(candidates, predicted, strict=True)]
+    departures = [points - expected for (points, _, _), expected in zip(states, predicted, strict=True)]
     links = [
         -np.log1p(((before[:, None] - after) ** 2).sum(axis=-1) / (1.2 + 8 * min(interval, 0.2)) ** 2).sum(axis=-1)
         for before, after, interval in zip(departures, departures[1:], intervals_s, strict=False)
@@ -59,9 +59,7 @@ def select_together(
     return np.array([points for points, _ in chosen]), np.array([probability for _, probability in chosen])
 
 
-def _constellations(
-    frame: Candidates, expected: np.ndarray, kept: int = 48
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _joint_states(frame: Candidates, expected: np.ndarray, kept: int = 48) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best ways to give every landmark one of its modes, built up a landmark at a time."""
     points, probability, score = np.empty((1, 0, 3)), np.empty((1, 0)), np.zeros(1)
     for landmark in range(len(expected)):

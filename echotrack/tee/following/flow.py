@@ -12,8 +12,8 @@ from echotrack.tee.image.sampling import by_axis, interpolate, lattice, place
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
 _WINDOW_RADII = (9, 6, 4)  # in voxels of each level
-_GOOD_MATCH = 0.75
-_OUTLIER_GREYS = 30.0
+_GOOD_MATCH = 0.75  # a correlation from which a window gets its full weight in the fusion
+_OUTLIER_GREYS = 30.0  # a residual that gets half of the weight
 # In voxels. Descent finds its way from about one voxel off, and a root can move two between frames.
 _COARSEST_STARTS = lattice(*[np.arange(-1, 2)] * 3)
 
@@ -84,27 +84,22 @@ def _follow(
     neighbours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     count, match = neighbours.shape[2], np.zeros(len(start))
-    ball, gradient = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
-    for axis in range(3):
-        for p in range(count):
-            ball[axis, p] = offsets[axis, p]
+    ball, gradient = offsets[:, :count].copy(), np.empty((3, count), np.float32)
     trust, residual = np.empty(count, np.float32), np.empty(count, np.float32)
     normal, step = np.empty((3, 3)), np.empty(3)
     for n in range(len(start)):
         window = interpolate(before, place(_shift(start[n]), offsets), FLAT)
-        present, covered = interpolate(inside, place(_shift(start[n]), ball), 0.0), 0
-        for p in range(count):
-            covered += present[p] > 250
-            present[p] = present[p] > 250
+        present = (interpolate(inside, place(_shift(start[n]), ball), 0.0) > 250).astype(np.float32)
+        covered = int(present.sum())
         for axis in range(3):
             for p in range(count):
                 gradient[axis, p] = (window[neighbours[axis, 1, p]] - window[neighbours[axis, 0, p]]) / 2
         best = -np.inf
         for shift in starts[: len(starts) if covered else 0]:
             seen = interpolate(after, place(_shift(start[n] + shift), ball), FLAT)
-            likeness = moments(window[:count], seen, present)[3]
-            if likeness > best:
-                best = likeness
+            correlation = moments(window[:count], seen, present)[3]
+            if correlation > best:
+                best = correlation
                 for a in range(3):
                     moved[n, a] = start[n, a] + shift[a]
         for _ in range(10 if covered else 0):

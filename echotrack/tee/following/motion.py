@@ -12,15 +12,15 @@ from scipy.linalg import solveh_banded
 
 from echotrack.progress import Progress, reporting, silent
 from echotrack.tee.following.flow import outwards
-from echotrack.tee.following.registration import Fit, Template, Window
+from echotrack.tee.following.registration import Fit, GaussianWindow, Template
 from echotrack.tee.image.sampling import affine, transform
 from echotrack.tee.image.scans import Frame
 from echotrack.threads import thread_map
 
-_WIDE = Window(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02)
-_ROOT = Window(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
-_POINT = Window(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
-TEMPLATE_FRAMES = 12
+_WIDE = GaussianWindow(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02)
+_ROOT = GaussianWindow(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
+_POINT = GaussianWindow(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
+TEMPLATE_FRAMES = 12  # whose median is a template: enough to average out the speckle
 _GOLDEN = (5**0.5 - 1) / 2
 _DEPARTURE_MM = 3.5  # of a point from the root's affine motion
 _DEPARTURE_STEP_MM = 0.8  # and its change from one frame to the next
@@ -63,7 +63,7 @@ def follow_root(frames: list[Frame], start: int, centre: np.ndarray, progress: P
     return RootMotion(frames, start, np.array([fit.warp for fit in ordered]), np.array([fit.match for fit in ordered]))
 
 
-def settle(motion: RootMotion, hints: np.ndarray | None, threads: int | None) -> RootMotion:
+def register_to_median(motion: RootMotion, hints: np.ndarray | None, threads: int | None) -> RootMotion:
     """Registers every frame to the median of them all. `hints` (T, 3) are shifts worth a try, from a detector."""
     frames, some = motion.frames, some_clear_frames(motion.match, TEMPLATE_FRAMES)
     template = Template(_ROOT, [frames[t] for t in some], motion.warps[some])

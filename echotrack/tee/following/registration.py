@@ -11,11 +11,12 @@ from echotrack.tee.image.contrast import FLAT
 from echotrack.tee.image.sampling import by_axis, interpolate, lattice, place
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 2000  # of a template: those with the steepest gradients
+_SAMPLES_PER_SPECKLE = 6.0  # neighbouring residuals are not independent
 
 
 @dataclass(frozen=True)
-class Window:
+class GaussianWindow:
     """A Gaussian window on one level of the pyramid, and how far a warp found in it may stray from its prior."""
 
     level: int
@@ -52,7 +53,9 @@ class Fit:
 class Template:
     """What a window looks like in one view, or in the median of several."""
 
-    def __init__(self, window: Window, frames: Sequence[Frame], warps: Sequence[np.ndarray] | np.ndarray) -> None:
+    def __init__(
+        self, window: GaussianWindow, frames: Sequence[Frame], warps: Sequence[np.ndarray] | np.ndarray
+    ) -> None:
         views = [window.view(frame, warp) for frame, warp in zip(frames, warps, strict=True)]
         greys, inside = np.array([grey for grey, _ in views]), np.array([inside for _, inside in views])
         seen = inside.sum(axis=0)
@@ -60,18 +63,21 @@ class Template:
         weights = window.weights * (seen / len(views)) ** 2
         if len(views) > 2 and weights.any():
             # What changes from view to view, such as a leaflet, says little about the motion of the rest.
-            unrest = (np.minimum(np.abs(greys - middle), 60) * inside).sum(axis=0) / np.maximum(seen, 1)
-            weights /= 1 + np.square(np.square(unrest / (1.5 * np.average(unrest, weights=weights) + 1)))
+            variability = (np.minimum(np.abs(greys - middle), 60) * inside).sum(axis=0) / np.maximum(seen, 1)
+            weights /= 1 + np.square(np.square(variability / (1.5 * np.average(variability, weights=weights) + 1)))
         self._window = window
         weights = weights.astype(np.float32)
         gradient, worth = _gradient(middle, weights, window.side, window.step_mm)
         rank = max(len(worth) - _MOST_POINTS, 0)
         kept = np.flatnonzero(worth > max(np.sort(worth)[rank], 0.03 * worth.max()))
         self._offsets, self._greys, self._weights = window.offsets.take(kept, axis=1), middle[kept], weights[kept]
-        self._jacobian = _jacobian(gradient, kept, self._offsets)
+        # How each kept point's grey changes with each of a warp's 12 numbers.
+        homogeneous = np.vstack([self._offsets, np.ones(len(kept), np.float32)])
+        self._jacobian = (gradient.take(kept, axis=1)[:, None] * homogeneous).reshape(12, -1)
         self._stiffness = np.array(([window.strain**-2] * 3 + [window.shift_mm**-2]) * 3)
 
     def align(self, frame: Frame, start: np.ndarray, prior: np.ndarray | None = None) -> Fit:
+        """The warp (3, 4) that best lays the template on `frame`, found from `start` and held near `prior`."""
         level, warp = self._window.level, start.copy()
         template = self._offsets, self._greys, self._weights, self._jacobian
         prior = np.ascontiguousarray(start if prior is None else prior)
@@ -113,16 +119,6 @@ def _gradient(greys: np.ndarray, weights: np.ndarray, side: int, step_mm: float)
                     whole &= weights[p + stride] > 0 and weights[p - stride] > 0
                 worth[p] = whole * weights[p] * (np.sqrt(squared) + 3)
     return gradient, worth
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _jacobian(gradient: np.ndarray, kept: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """How each kept point's grey changes with each of a warp's 12 numbers."""
-    jacobian = np.empty((12, len(kept)), np.float32)
-    for row in range(12):
-        for p in range(len(kept)):
-            jacobian[row, p] = gradient[row // 4, kept[p]] * (offsets[row % 4, p] if row % 4 < 3 else 1.0)
-    return jacobian
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -203,9 +199,6 @@ def _align(
         if iteration and step[3] ** 2 + step[7] ** 2 + step[11] ** 2 < (0.015 * voxel_mm) ** 2:
             break
     return match, normal
-
-
-_SAMPLES_PER_SPECKLE = 6.0  # neighbouring residuals are not independent
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -86,6 +86,7 @@ def transform(poses: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def untransform(poses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The inverse of `transform`."""
     return (points - poses[..., None, :, 3]) @ np.linalg.inv(poses[..., :3]).swapaxes(-1, -2)
 
 

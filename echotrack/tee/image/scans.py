@@ -36,9 +36,11 @@ class Frame:
         return contrast_pyramid(self.levels[0], self.levels[1], self.inside[1])
 
     def sample(self, level: int, poses: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Greys (N, P) of one level at `offsets` (P, 3) in mm, under each pose (N, 3, 4)."""
         return sample(self.levels[level], poses.reshape(-1, 3, 4) / STEPS_MM[level], by_axis(offsets), NEUTRAL)
 
     def in_sector(self, points: np.ndarray, level: int = 0) -> np.ndarray:
+        """Whether each of `points` (..., 3), in mm, lies within the imaged sector."""
         inside = self.inside[level]
         indices = np.rint(np.nan_to_num(points, nan=-9) / STEPS_MM[level]).astype(int)
         clipped = np.clip(indices, 0, np.array(inside.shape) - 1)
@@ -46,7 +48,7 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class ResampledScan:
     frames: list[Frame]
     scan_to_ras: np.ndarray  # (3, 4)
     intervals_s: np.ndarray  # between frames; a typical one where the recording has no times
@@ -59,6 +61,7 @@ class Scan:
 
 
 def check_geometry(volumes: Volumes) -> None:
+    """Refuses a volume without spacing, or of a size that no probe images."""
     if not volumes.spacing_known:
         raise InputError("This volume has no voxel spacing", GIVE_SPACING)
     extent = volumes.spacing_mm * (np.array(volumes.frames.shape[:0:-1]) - 1)
@@ -69,7 +72,8 @@ def check_geometry(volumes: Volumes) -> None:
         )
 
 
-def prepare(volumes: Volumes, threads: int | None = 1, progress: Progress = silent) -> Scan:
+def prepare(volumes: Volumes, threads: int | None = 1, progress: Progress = silent) -> ResampledScan:
+    """The recording at each of `STEPS_MM`, with the beam along the first axis and the greys normalised."""
     check_geometry(volumes)
     steps = 1 / volumes.spacing_mm[::-1]
     count = len(volumes.frames)
@@ -105,7 +109,7 @@ def prepare(volumes: Volumes, threads: int | None = 1, progress: Progress = sile
     frames = list(thread_map(pyramid, range(count), threads))
     intervals_s = np.full(count - 1, 0.1) if volumes.times_s is None else np.diff(volumes.times_s)
     scan_to_ras = volumes.ijk_to_ras[:3] @ np.vstack([to_kji[::-1], [0, 0, 0, 1]])
-    return Scan(frames, scan_to_ras, np.clip(np.nan_to_num(intervals_s, nan=0.1), 0.02, 0.2))
+    return ResampledScan(frames, scan_to_ras, np.clip(np.nan_to_num(intervals_s, nan=0.1), 0.02, 0.2))
 
 
 def _sector(brightest: np.ndarray) -> np.ndarray:

@@ -240,11 +240,8 @@ def _insonate(
     for k in range(shape[0]):
         for j in range(shape[1]):
             for i in range(shape[2]):
-                a, b, c = (
-                    depths[k] * directions[j, i, 0],
-                    depths[k] * directions[j, i, 1],
-                    depths[k] * directions[j, i, 2],
-                )
+                depth = depths[k]
+                a, b, c = depth * directions[j, i, 0], depth * directions[j, i, 1], depth * directions[j, i, 2]
                 x, y, z = _at_rest(
                     heart.noise,
                     moved,

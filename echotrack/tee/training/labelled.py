@@ -22,7 +22,7 @@ _MOST_VOLUMES = 2400  # beyond this, each case gives evenly spaced frames: more 
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledVolume:
     """One volume. It has no points if its case shows none of the landmarks."""
 
     case: int
@@ -36,12 +36,12 @@ class Labelled:
         return Frame(tuple(arrays[: len(STEPS_MM)]), tuple(arrays[len(STEPS_MM) :]))
 
 
-def spill(
+def cache_volumes(
     cases: Sequence[Case[Volumes, LandmarkTrack]], folder: Path, threads: int | None, progress: Progress
-) -> list[Labelled]:
+) -> list[LabelledVolume]:
     per_case = max(_MOST_VOLUMES // len(cases), 2)
 
-    def write(number: int) -> list[Labelled]:
+    def write(number: int) -> list[LabelledVolume]:
         volumes, track = cases[number].load()
         labels = Landmarks.of(track)
         known = np.isfinite(labels.points[..., 0])
@@ -61,7 +61,7 @@ def spill(
             if known[row].any() and not frame.in_sector(points).any():
                 continue  # nothing can be learnt from labels where there is no image
             named = {name: points[n] for n, name in enumerate(labels.names) if known[row, n]}
-            written.append(Labelled(number, folder / f"{number}-{row}", named, towards))
+            written.append(LabelledVolume(number, folder / f"{number}-{row}", named, towards))
             with written[-1].path.open("wb") as file:
                 for array in (*frame.levels, *frame.inside):
                     np.save(file, array)
@@ -71,7 +71,7 @@ def spill(
     return [volume for batch in batches for volume in batch]
 
 
-def landmark_names(volumes: Sequence[Labelled]) -> list[str]:
+def landmark_names(volumes: Sequence[LabelledVolume]) -> list[str]:
     names = in_usual_order(list(dict.fromkeys(name for volume in volumes for name in volume.points)))
     if not names:
         raise InputError("No case has a landmark within its sector; training needs tracks with positions.")
@@ -81,10 +81,10 @@ def landmark_names(volumes: Sequence[Labelled]) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class TrainingSet:
     """The volumes with their true points and poses, which are NaN where a volume shows no landmarks."""
 
-    volumes: Sequence[Labelled]
+    volumes: Sequence[LabelledVolume]
     points: np.ndarray
     poses: np.ndarray
     seed: int

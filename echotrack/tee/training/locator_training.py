@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.spatial.transform import Rotation
 
 from echotrack.tee.detection import boosting
-from echotrack.tee.detection.boosting import Measure
+from echotrack.tee.detection.boosting import FeatureReader
 from echotrack.tee.detection.features import haar_pool, steerable_pool
 from echotrack.tee.detection.landmarks import stacked
 from echotrack.tee.detection.localisation import POSITION_REACH_MM, Locator, Positions, with_orientations, with_scales
@@ -17,7 +17,7 @@ from echotrack.tee.detection.refinement import Stage, untrained_stage
 from echotrack.tee.detection.shapes import Shape, handedness, rigid
 from echotrack.tee.image.sampling import affine, transform, untransform
 from echotrack.tee.image.scans import STEPS_MM, Frame
-from echotrack.tee.training.labelled import Lessons
+from echotrack.tee.training.labelled import TrainingSet
 
 Examples = tuple[np.ndarray, np.ndarray]
 Sampler = Callable[[Frame, np.ndarray, np.ndarray, np.random.Generator], Examples]
@@ -27,36 +27,36 @@ _ANGLE_STEP = np.radians(24)
 _STAGES_MM = ((15, 4.0, 3.0), (8, 2.6, 1.3), (8, 2.6, 0.7))
 
 
-def learn_locator(lessons: Lessons, shape: Shape, base: Locator | None, rate: float) -> Locator:
-    rng = np.random.default_rng(lessons.seed)
-    seen = rigid(lessons.poses[np.isfinite(lessons.poses[:, 0, 0])])
+def learn_locator(training: TrainingSet, shape: Shape, base: Locator | None, rate: float) -> Locator:
+    rng = np.random.default_rng(training.seed)
+    seen = rigid(training.poses[np.isfinite(training.poses[:, 0, 0])])
     if base:
         locator = replace(base, trees=dict(base.trees), orientations=_orientations(seen, base.orientations))
     else:
         orientations = _orientations(seen, np.empty((0, 3, 3))) if len(shape.mean) > 1 else np.eye(3)[None]
         pools = haar_pool(rng, 1200, POSITION_REACH_MM, STEPS_MM[1]), steerable_pool(rng, 1500, shape.mean)
         locator = Locator(shape, orientations, *pools, {}, [untrained_stage(shape, *sizes[:2]) for sizes in _STAGES_MM])
-    stages = [_learn_stage(lessons, shape, stage, n, base is not None) for n, stage in enumerate(locator.stages)]
+    stages = [_learn_stage(training, shape, stage, n, base is not None) for n, stage in enumerate(locator.stages)]
     locator = replace(locator, stages=stages)
 
-    def teach(name: str, tables: tuple[int, ...], cascade: int, *rounds: tuple[Sampler, int]) -> None:
+    def fit_tree(name: str, tables: tuple[int, ...], cascade: int, *rounds: tuple[Sampler, int]) -> None:
         """After the first round of examples, each is drawn with the tree of those before it."""
         batches: list[Examples] = []
         for number, (sampler, most) in enumerate(rounds, start=1):
-            batches += lessons.each(
+            batches += training.each(
                 f"Learning the {name}, round {number}", sampler, least=12, most=most, empty_too=True
             )
             if base and number == len(rounds):
                 locator.trees[name] = boosting.adapt(base.trees[name], *stacked(batches), rate, rng)
             elif not base:
                 sizes = tables if number == len(rounds) else (*tables[:1], 40)
-                locator.trees[name] = boosting.grow(*stacked(batches), lessons.rounds(sizes), rng, cascade)
+                locator.trees[name] = boosting.grow(*stacked(batches), training.rounds(sizes), rng, cascade)
 
     samplers = _Samplers(locator)
-    teach("position", (12, 120, 80), 1, (samplers.any_positions, 1600), (samplers.false_positions, 1600))
-    teach("orientation", (6, 24, 160, 80), 2, (samplers.any_orientations, 1600), (samplers.false_orientations, 800))
-    teach("scale", (160,), 0, (samplers.scales, 800))
-    teach("verifier", (400,), 0, (samplers.refined, 2400))
+    fit_tree("position", (12, 120, 80), 1, (samplers.any_positions, 1600), (samplers.false_positions, 1600))
+    fit_tree("orientation", (6, 24, 160, 80), 2, (samplers.any_orientations, 1600), (samplers.false_orientations, 800))
+    fit_tree("scale", (160,), 0, (samplers.scales, 800))
+    fit_tree("verifier", (400,), 0, (samplers.refined, 2400))
     return locator
 
 
@@ -103,7 +103,7 @@ class _Samplers:
         locator = self._locator
         wrong = locator.distinct(locator.shape.pose(*locator.refined(frame)), 2.0)
         right = self._jitter(pose, rng, 8, 0.9, 0.07, 0.04)
-        # The right place with the wrong names or facing the wrong way, settled as the search would leave it.
+        # The right place with the wrong names or facing the wrong way, refined as the search would leave it.
         if len(right) and len(points) > 1:
             orders = [rng.permutation(len(points)) for _ in range(6)]
             sides = rng.choice([-1.0, 1], len(orders))
@@ -130,9 +130,9 @@ class _Samplers:
         )
 
 
-def _examples(measure: Measure, features: int, right: int, wrong: int) -> Examples:
+def _examples(read: FeatureReader, features: int, right: int, wrong: int) -> Examples:
     rows = np.arange(right + wrong)
-    return measure(np.arange(features), rows), rows < right
+    return read(np.arange(features), rows), rows < right
 
 
 def _orientations(seen: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -152,7 +152,7 @@ def _orientations(seen: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _learn_stage(lessons: Lessons, shape: Shape, stage: Stage, number: int, adapting: bool) -> Stage:
+def _learn_stage(training: TrainingSet, shape: Shape, stage: Stage, number: int, adapting: bool) -> Stage:
     """Ridge regression, pulled towards the weights that `stage` already has."""
     error_mm, count = _STAGES_MM[number][2], 16
 
@@ -167,7 +167,7 @@ def _learn_stage(lessons: Lessons, shape: Shape, stage: Stage, number: int, adap
         return stage.features(frame, poses), (untransform(poses, points) - shape.mean).reshape(count, -1)
 
     gram, pull = np.zeros((len(stage.weights),) * 2, np.float32), np.zeros(stage.weights.shape)
-    batches = lessons.each(f"Learning the refinement, stage {number + 1}", work, least=24)
+    batches = training.each(f"Learning the refinement, stage {number + 1}", work, least=24)
     while chunk := list(islice(batches, 128)):
         features, wanted = (np.concatenate(part) for part in zip(*chunk, strict=True))
         gram += features.T @ features

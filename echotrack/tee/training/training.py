@@ -18,7 +18,7 @@ from echotrack.tee.detection.model import Model
 from echotrack.tee.detection.shapes import Shape, axes, choose_basis, rigid
 from echotrack.tee.image.sampling import affine, lattice, untransform
 from echotrack.tee.image.scans import Frame
-from echotrack.tee.training.labelled import Labelled, Lessons, landmark_names, spill
+from echotrack.tee.training.labelled import LabelledVolume, TrainingSet, cache_volumes, landmark_names
 from echotrack.tee.training.locator_training import learn_locator
 from echotrack.threads import thread_map
 from echotrack.tracks import HINGES, LandmarkTrack
@@ -41,11 +41,11 @@ def train(
     if not cases:
         raise InputError("There are no cases to train on; give a dataset with at least one accepted track.")
     with tempfile.TemporaryDirectory(prefix="echotrack-") as folder:
-        return learn(spill(cases, Path(folder), threads, progress), seed, threads, progress, from_scratch)
+        return learn(cache_volumes(cases, Path(folder), threads, progress), seed, threads, progress, from_scratch)
 
 
 def learn(
-    volumes: Sequence[Labelled], seed: int, threads: int | None, progress: Progress, from_scratch: bool = False
+    volumes: Sequence[LabelledVolume], seed: int, threads: int | None, progress: Progress, from_scratch: bool = False
 ) -> ModelFile:
     names = landmark_names(volumes)
     volumes = [volume for volume in volumes if len(volume.points) in (0, len(names))]
@@ -58,11 +58,11 @@ def learn(
     sides[shown], knows_ventricle = _sides(labelled, points[shown], basis, base)
     unscaled = affine(axes(points[:, basis], sides), points.mean(axis=1))
     shape = base.locator.shape if base else Shape(basis, untransform(unscaled[shown], points[shown]).mean(axis=0))
-    lessons = Lessons(volumes, points, shape.pose(points, sides), seed, threads, progress)
+    training = TrainingSet(volumes, points, shape.pose(points, sides), seed, threads, progress)
     case_count = len({volume.case for volume in volumes})
     rate = case_count / (case_count + 10)  # how far the cases may overrule the base
-    locator = learn_locator(lessons, shape, base.locator if base else None, rate)
-    detector = _learn_detector(lessons, base.detector if base else None, rate)
+    locator = learn_locator(training, shape, base.locator if base else None, rate)
+    detector = _learn_detector(training, base.detector if base else None, rate)
     trained_on = f"{len(volumes)} labelled volumes of {case_count} cases"
     metadata = {
         "name": f"TEE model from {case_count} cases",
@@ -73,7 +73,7 @@ def learn(
 
 
 def _sides(
-    volumes: Sequence[Labelled], points: np.ndarray, basis: np.ndarray, base: Model | None
+    volumes: Sequence[LabelledVolume], points: np.ndarray, basis: np.ndarray, base: Model | None
 ) -> tuple[np.ndarray, bool]:
     """Which way each pose faces, since any export may be mirrored; and whether that is away from the ventricle."""
     if len(basis) == 1:
@@ -86,8 +86,8 @@ def _sides(
         locator, both = base.locator, np.array([1.0, -1])
 
         def lead(frame: Frame, own: np.ndarray) -> float:
-            settled = locator.refine(frame, np.array([own, own]), both, (1, 2))
-            return np.log(locator.verify(frame, locator.shape.pose(settled, both))) @ both
+            refined = locator.refine(frame, np.array([own, own]), both, (1, 2))
+            return np.log(locator.verify(frame, locator.shape.pose(refined, both))) @ both
 
         evidence = np.array([lead(volume.frame(), own) for volume, own in zip(volumes, points, strict=True)])
     else:
@@ -105,8 +105,8 @@ def _sides(
     return np.where(np.bincount(cases, evidence)[cases] < 0, -1, 1), base is not None
 
 
-def _learn_detector(lessons: Lessons, base: Detector | None, rate: float) -> Detector:
-    rng = np.random.default_rng(lessons.seed)
+def _learn_detector(training: TrainingSet, base: Detector | None, rate: float) -> Detector:
+    rng = np.random.default_rng(training.seed)
     pool = base.pool if base else haar_pool(rng, 1000, landmarks.FEATURE_REACH_MM, 1)
     batches: list[list[tuple[np.ndarray, np.ndarray]]] = []
 
@@ -114,19 +114,19 @@ def _learn_detector(lessons: Lessons, base: Detector | None, rate: float) -> Det
         def work(frame: Frame, points: np.ndarray, pose: np.ndarray, rng: np.random.Generator) -> list:
             return landmarks.examples(frame, points, rigid(pose), pool, negatives, rng, trees)
 
-        batches.extend(lessons.each(stage, work, least=12, most=_MOST_VOLUMES))
+        batches.extend(training.each(stage, work, least=12, most=_MOST_VOLUMES))
 
     def fit(tables: tuple[int, ...]) -> list[boosting.Node]:
         def one(landmark: int) -> boosting.Node:
             examples = landmarks.stacked([batch[landmark] for batch in batches])
-            rng = np.random.default_rng([lessons.seed, landmark])
+            rng = np.random.default_rng([training.seed, landmark])
             return (
                 boosting.adapt(base.trees[landmark], *examples, rate, rng)
                 if base
-                else boosting.grow(*examples, lessons.rounds(tables), rng)
+                else boosting.grow(*examples, training.rounds(tables), rng)
             )
 
-        return list(thread_map(one, range(lessons.points.shape[1]), min(lessons.threads or 2, 2)))
+        return list(thread_map(one, range(training.points.shape[1]), min(training.threads or 2, 2)))
 
     gather("Sampling landmarks", 24, None)
     gather("Mining false landmarks", 16, base.trees if base else fit((10, 30)))
