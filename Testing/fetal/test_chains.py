@@ -2,7 +2,8 @@ from itertools import product
 
 import numpy as np
 
-from echotrack.fetal.beat.chains import best_path, circular_posteriors
+from echotrack.fetal.beat.chains import circular_posteriors
+from echotrack.viterbi import most_probable_path
 
 
 def test_viterbi_equals_brute_force():
@@ -13,7 +14,7 @@ def test_viterbi_equals_brute_force():
             path: scores[range(5), path].sum() - costs[range(4), path[:-1], path[1:]].sum()
             for path in product(range(3), repeat=5)
         }
-        assert tuple(best_path(scores, costs)) == max(totals, key=totals.get)
+        assert tuple(most_probable_path(scores, -costs)) == max(totals, key=totals.get)
 
 
 def test_forward_backward_equals_brute_force():

@@ -12,7 +12,7 @@ from echotrack.fetal.beat.phase_evidence import PhaseEvidence
 from echotrack.fetal.image.clip import Clip
 from echotrack.measure.runs import stretches
 
-PATCH_SIZE, PATCH_REACH = 24, 1.2
+PATCH_SIZE, PATCH_REACH = 24, 1.2  # pixels across, and radii from the centre
 BEATING_SCORE, ATRIAL_SCORE = 0.07, 0.15  # a motionless heart under a moving probe scores about 0.02
 LONGEST_SYSTOLE_S = 0.33  # a slow heart lengthens its diastole, not its systole
 CHAMBER_VIEWS = ("4C", "LVOT")
@@ -29,7 +29,10 @@ class Rhythm(NamedTuple):
 def find_rhythm(
     evidence: PhaseEvidence, poses: np.ndarray, views: np.ndarray, oriented: np.ndarray, anchored_phases: np.ndarray
 ) -> Rhythm:
-    """`views` is "" where the heart is hidden."""
+    """`poses` is (frames, 4) in working pixels and radians; the rest are (frames,).
+
+    `views` is "" where the heart is hidden, and `anchored_phases` NaN where a person set none.
+    """
     clip, visible = evidence.clip, views != ""
     groups = np.where(visible & ~clip.repeats, np.unique(views.astype(str), return_inverse=True)[1], -1)
     patches = np.zeros((len(clip), PATCH_SIZE**2), np.float32)
