@@ -36,14 +36,12 @@ def score(truth: FetalTrack, result: FetalTrack, pixel_aspect: float = 1.0) -> S
     _, true_rows, rows = np.intersect1d(truth.frame, result.frame, return_indices=True)
     radii = truth.radius_px[np.isfinite(truth.radius_px)]
     truth, result = truth.rows(true_rows), result.rows(rows)
-    radius = np.where(
-        np.isfinite(truth.radius_px), truth.radius_px, np.median(radii) if len(radii) else result.radius_px
-    )
+    usual_radius = np.median(radii) if len(radii) else result.radius_px
+    radius = np.where(np.isfinite(truth.radius_px), truth.radius_px, usual_radius)
     positive = shows_heart(truth) & (truth.visible != OBSCURED) & np.isfinite(truth.x_px) & (truth.view != "")
     negative, claimed = np.isin(truth.visible, (HIDDEN, OBSCURED)), shows_heart(result) & (result.visible != OBSCURED)
-    placed = claimed & (
-        np.hypot(result.x_px - truth.x_px, (result.y_px - truth.y_px) * pixel_aspect) <= TOLERANCE * radius
-    )
+    distance = np.hypot(result.x_px - truth.x_px, (result.y_px - truth.y_px) * pixel_aspect)
+    placed = claimed & (distance <= TOLERANCE * radius)
     right = placed & (result.view == truth.view)
     angles = np.radians(result.orientation_deg - truth.orientation_deg), result.phase_rad - truth.phase_rad
     errors = [mean(~right[positive]), *(mean((1 - np.cos(angle[positive & right])) / 2) for angle in angles), *timing]
@@ -80,24 +78,12 @@ def averaged(rows: Sequence[np.ndarray]) -> list[str | float | None]:
 
 
 def confusion_table(title: str, scores: Sequence[Score]) -> Table:
+    """A row for each true view, with the share of its frames that were given each name."""
     views = sorted({view for one in scores for view in one.confusion})
-    said = [
-        *dict.fromkeys(
-            [*views, *sorted({name for one in scores for row in one.confusion.values() for name in row} - {MISSED})]
-        ),
-        MISSED,
-    ]
-    rows = [
-        [
-            view,
-            *averaged(
-                [
-                    np.array([one.confusion[view].get(name, 0) for name in said])
-                    for one in scores
-                    if view in one.confusion
-                ]
-            ),
-        ]
-        for view in views
-    ]
-    return Table(title, ["true view", *said], rows, chart="matrix")
+    given = {name for one in scores for row in one.confusion.values() for name in row}
+    names = [*views, *sorted(given - {*views, MISSED}), MISSED]
+    rows = []
+    for view in views:
+        shares = [one.confusion[view] for one in scores if view in one.confusion]
+        rows.append([view, *averaged([np.array([share.get(name, 0) for name in names]) for share in shares])])
+    return Table(title, ["true view", *names], rows, chart="matrix")

@@ -1,13 +1,16 @@
 """What the labels say of change: view transitions (sections 5.1.3, 5.1.4) and the rate prior (5.2)."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
 from echotrack.tracks import FetalTrack
 
 LONGEST_GAP = 15  # frames of a sweep that may lie unlabelled between two views
+VAGUE_CHANGE = (0.2, 0.2, 0.8)  # radii, radii, radians: about the size of the changes in the paper's scans
 USUAL_RATE = (50.7, 0.297)  # gamma shape and scale in rad/s, for labels with no timing: 144 +- 20 bpm
 
 
@@ -22,23 +25,18 @@ class Dynamics:
     @classmethod
     def fit(cls, tracks: Sequence[tuple[FetalTrack, float]], views: Sequence[str]) -> "Dynamics":
         """From each track with its recording's pixel aspect."""
-        changes: dict[tuple[str, str], list[np.ndarray]] = {}
+        changes: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         for track, aspect in tracks:
-            rows = track.rows(
-                np.isin(track.view, views) & np.isfinite(track.x_px + track.orientation_deg + track.radius_px)
-            )
-            for row in np.flatnonzero(
-                (rows.view[1:] != rows.view[:-1]) & (np.diff(rows.frame) <= LONGEST_GAP)
-            ).tolist():
+            has_pose = np.isfinite(track.x_px + track.orientation_deg + track.radius_px)
+            rows = track.rows(np.isin(track.view, views) & has_pose)
+            view_changes = (rows.view[1:] != rows.view[:-1]) & (np.diff(rows.frame) <= LONGEST_GAP)
+            for row in np.flatnonzero(view_changes).tolist():
                 for before, after in ((row, row + 1), (row + 1, row)):
-                    changes.setdefault((rows.view[before], rows.view[after]), []).append(
-                        _change(rows, before, after, aspect)
-                    )
+                    changes[rows.view[before], rows.view[after]].append(_change(rows, before, after, aspect))
         means, factors = np.zeros((len(views), len(views), 3)), np.zeros((len(views), len(views), 3, 3))
-        for (first, second), _ in np.ndenumerate(means[..., 0]):
-            seen = np.reshape(changes.get((views[first], views[second]), []), (-1, 3))
-            if first != second:
-                means[first, second], factors[first, second] = _gaussian(seen)
+        for first, second in permutations(range(len(views)), 2):
+            seen = np.reshape(changes[views[first], views[second]], (-1, 3))
+            means[first, second], factors[first, second] = _gaussian(seen)
         return cls(means, factors, _rate_prior([track for track, _ in tracks]))
 
 
@@ -62,7 +60,7 @@ def _gaussian(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean = np.append(changes[:, :2].mean(axis=0), np.angle(np.exp(1j * changes[:, 2]).sum()))
     residuals = changes - mean
     residuals[:, 2] = wrapped(residuals[:, 2])
-    scatter = residuals.T @ residuals + np.diag([0.2, 0.2, 0.8]) ** 2
+    scatter = residuals.T @ residuals + np.diag(VAGUE_CHANGE) ** 2
     scatter[2, :2] = scatter[:2, 2] = 0  # Eq. 2 takes position and orientation to be independent
     return mean, np.linalg.cholesky(scatter / (len(changes) + 1))
 

@@ -23,7 +23,7 @@ class Forest:
         return _descend(raw, self.roots, self.nodes, self.thresholds)
 
     def mean(self, raw: np.ndarray) -> np.ndarray:
-        """The leaves' values, averaged over the trees."""
+        """The leaves' values, (cells, values), averaged over the trees. `raw` is (cells, features) complex."""
         return _average(self.leaves(raw), self.values)
 
     def mean_of_promising(self, raw: np.ndarray, column: int) -> np.ndarray:
@@ -50,18 +50,14 @@ class Forest:
 
     @classmethod
     def joined(cls, forests: Sequence["Forest"]) -> "Forest":
+        """One forest of all their trees."""
         starts = np.cumsum([0] + [len(forest.nodes) for forest in forests[:-1]])
         nodes = np.concatenate([forest.nodes for forest in forests])
         shifts = np.repeat(starts, [len(forest.nodes) for forest in forests])
         nodes[:, 3] += np.where(nodes[:, 3] > 0, shifts, 0)
-        return cls(
-            np.concatenate([forest.roots + start for forest, start in zip(forests, starts, strict=True)]).astype(
-                np.int32
-            ),
-            nodes,
-            np.concatenate([forest.thresholds for forest in forests]),
-            np.concatenate([forest.values for forest in forests]),
-        )
+        roots = np.concatenate([forest.roots + start for forest, start in zip(forests, starts, strict=True)])
+        thresholds = np.concatenate([forest.thresholds for forest in forests])
+        return cls(roots.astype(np.int32), nodes, thresholds, np.concatenate([forest.values for forest in forests]))
 
 
 @njit(cache=True, nogil=True)

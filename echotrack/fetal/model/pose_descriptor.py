@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 from numba import njit
 
+from echotrack.fetal.model.dynamics import wrapped
 from echotrack.fetal.model.features import field_channels, gradient, pooled
 
 MAP_POOLING = 2
+LEVEL_FLOOR, EDGE_FLOOR = 6, 5  # grey levels added to a descriptor's contrast, so that noise in a flat one stays small
 
 
 def _layout() -> np.ndarray:
@@ -35,28 +37,24 @@ def edge_maps(frame: np.ndarray) -> np.ndarray:
 
 
 def stepped(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Poses after steps of (along, across, turn, log of growth), each in its pose's own frame."""
+    """Poses (n, 4) after steps (n, 4) in their own frames: along and across in radii, radians, and log of growth."""
     shift = (steps[:, 0] + 1j * steps[:, 1]) * poses[:, 3] * np.exp(1j * poses[:, 2])
-    return np.column_stack(
-        [
-            poses[:, 0] + shift.real,
-            poses[:, 1] - shift.imag,
-            poses[:, 2] + steps[:, 2],
-            poses[:, 3] * np.exp(steps[:, 3]),
-        ]
-    )
+    x, y, orientation, radius = poses.T
+    return np.column_stack([x + shift.real, y - shift.imag, orientation + steps[:, 2], radius * np.exp(steps[:, 3])])
 
 
 def steps_between(poses: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The inverse of `stepped`. The arguments broadcast."""
     change = targets - poses
     shift = (change[..., 0] - 1j * change[..., 1]) * np.exp(-1j * poses[..., 2]) / poses[..., 3]
-    turn = (change[..., 2] + np.pi) % (2 * np.pi) - np.pi
-    return np.stack([shift.real, shift.imag, turn, np.log(targets[..., 3] / poses[..., 3])], axis=-1)
+    return np.stack([shift.real, shift.imag, wrapped(change[..., 2]), np.log(targets[..., 3] / poses[..., 3])], axis=-1)
 
 
 def describe(maps: np.ndarray, which: np.ndarray, poses: np.ndarray, sides: np.ndarray | None = None) -> np.ndarray:
-    """A descriptor for each pose on `maps[which]`, free of gain and offset. A side of -1 mirrors it."""
+    """(poses, DESCRIPTOR_SIZE), each on its `maps[which]` and free of gain and offset. A side of -1 mirrors it.
+
+    `maps` is a stack of `edge_maps`, (images, rows, cols, 4).
+    """
     sides = np.ones(len(poses)) if sides is None else sides
     packed = maps.view("<u4").reshape(maps.shape[:3])
     return _describe(packed, which.astype(np.int64), poses.astype(np.float32), sides.astype(np.float32), POINTS)
@@ -69,11 +67,8 @@ def _describe(
     """`maps` holds a pixel's four channels in one word. Each loop over the points does one thing, so it vectorises."""
     count, (_, rows, cols) = points.shape[1], maps.shape
     descriptors = np.empty((len(poses), 4, count), np.float32)
-    starts, corners, shares = (
-        np.empty(count, np.uint32),
-        np.empty((4, count), np.int32),
-        np.empty((4, count), np.float32),
-    )
+    starts = np.empty(count, np.uint32)
+    corners, shares = np.empty((4, count), np.int32), np.empty((4, count), np.float32)
     zero, one, middle = np.float32(0), np.float32(1), np.float32(128)
     for index in range(len(poses)):
         image, out, side = maps[which[index]], descriptors[index], sides[index]
@@ -96,9 +91,8 @@ def _describe(
             for point in range(count):
                 total = zero
                 for corner in range(4):
-                    total += shares[corner, point] * (
-                        np.float32(np.int32((corners[corner, point] >> 8 * channel) & 255)) - offset
-                    )
+                    level = np.float32(np.int32((corners[corner, point] >> 8 * channel) & 255))
+                    total += shares[corner, point] * (level - offset)
                 out[channel, point] = total
         _normalise(out, np.cos(angle + angle), np.sin(angle + angle), side)
     return descriptors.reshape(len(poses), 4 * count)
@@ -122,7 +116,7 @@ def _normalise(samples: np.ndarray, cos_double: np.float32, sin_double: np.float
     for point in range(samples.shape[1]):
         samples[0, point] -= level
         spread += samples[0, point] * samples[0, point] / count
-    level_gain, edge_gain = np.float32(1 / (np.sqrt(spread) + 6)), np.float32(2 / (edges + 5))
+    level_gain, edge_gain = np.float32(1 / (np.sqrt(spread) + LEVEL_FLOOR)), np.float32(2 / (edges + EDGE_FLOOR))
     for point in range(samples.shape[1]):
         real, imaginary = samples[2, point] * edge_gain, samples[3, point] * edge_gain
         samples[0, point] *= level_gain

@@ -9,8 +9,10 @@ from scipy.special import expit
 from echotrack.fetal.model.pose_descriptor import describe, stepped
 
 STEP_SCALE = np.array([0.2, 0.2, 0.3, 0.15], np.float32)  # an output of 1, in the units of `stepped`
+LONGEST_STEP = 2.5  # outputs: training shows no longer ones
 RECOGNISED, UNLIKELY = 1.0, -5.0  # log odds of a view
-VIEW_WEIGHT = 0.7
+VIEW_WEIGHT = 0.7  # of a view's log odds beside the heart's, which rest on the same pixels
+VIEW_STEP_WEIGHT, HEART_STEP_WEIGHT, MIRROR_WEIGHT = 0.5, 0.2, 0.3  # in the loss, against 1 for the classes
 
 
 class Prediction(NamedTuple):
@@ -58,6 +60,7 @@ class Network:
         return gradients
 
     def predict(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Prediction:
+        """For poses (n, 4) on `maps[which]`, as `describe` takes them."""
         return Prediction.of(self.activations(describe(maps, which, poses))[-1])
 
     def predict_symmetric(self, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Prediction:
@@ -75,7 +78,9 @@ def refined(poses: np.ndarray, prediction: Prediction) -> np.ndarray:
     """`poses` after a step towards the likeliest view or, if none is at all likely, towards any heart."""
     views = prediction.logits[:, :-1]
     classes = np.where(views.max(axis=1) >= UNLIKELY, views.argmax(axis=1), -1)
-    return stepped(poses, np.clip(prediction.steps[np.arange(len(poses)), classes], -2.5, 2.5) * STEP_SCALE)
+    return stepped(
+        poses, np.clip(prediction.steps[np.arange(len(poses)), classes], -LONGEST_STEP, LONGEST_STEP) * STEP_SCALE
+    )
 
 
 class Targets(NamedTuple):
@@ -99,9 +104,9 @@ def loss_gradient(outputs: np.ndarray, targets: Targets) -> np.ndarray:
     slope.logits[rows, targets.classes] -= np.nan_to_num(targets.on_view)
     slope.logits[np.isnan(targets.on_view)] = 0
     slope.logits[:, -1] = np.nan_to_num(expit(predicted.logits[:, -1]) - targets.on_heart)
-    for classes, steps, weight in ((targets.classes, targets.view_steps, 0.5), (-1, targets.heart_steps, 0.2)):
-        slope.steps[rows, classes] += weight * np.nan_to_num(
-            np.clip(predicted.steps[rows, classes] - steps / STEP_SCALE, -1, 1)
-        )
-    slope.mirror_log_odds[:] = 0.3 * np.nan_to_num(expit(predicted.mirror_log_odds) - targets.mirrored)
+    view_error = predicted.steps[rows, targets.classes] - targets.view_steps / STEP_SCALE
+    heart_error = predicted.steps[:, -1] - targets.heart_steps / STEP_SCALE
+    slope.steps[rows, targets.classes] += VIEW_STEP_WEIGHT * np.nan_to_num(view_error.clip(-1, 1))
+    slope.steps[:, -1] += HEART_STEP_WEIGHT * np.nan_to_num(heart_error.clip(-1, 1))
+    slope.mirror_log_odds[:] = MIRROR_WEIGHT * np.nan_to_num(expit(predicted.mirror_log_odds) - targets.mirrored)
     return gradient / len(outputs)

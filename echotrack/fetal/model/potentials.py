@@ -28,6 +28,7 @@ class Mixtures(NamedTuple):
         return _density(self.resultants, self.log_scales, cells, np.exp(1j * angles).astype(np.complex64))
 
     def mean(self) -> np.ndarray:
+        """Each cell's mean angle, in radians."""
         return np.angle(self.resultants.sum(axis=1))
 
 
@@ -39,12 +40,11 @@ def _by_node(forest: Forest) -> tuple[Mixtures, Mixtures, np.ndarray]:
 
 
 def angle_mixtures(forest: Forest, raw: np.ndarray, orders: np.ndarray) -> tuple[Mixtures, Mixtures]:
-    """Of the phase, and of the orientation (Eq. 21)."""
+    """Of the phase, and of the orientation (Eq. 21), in radians: (cells, trees) for `raw` of (cells, features)."""
     leaves, (phases, offsets, features) = forest.leaves(raw), _by_node(forest)
     orientations = _turned(offsets.resultants[leaves], raw, features[leaves], orders)
-    return Mixtures(phases.resultants[leaves], phases.log_scales[leaves]), Mixtures(
-        orientations, offsets.log_scales[leaves]
-    )
+    phase = Mixtures(phases.resultants[leaves], phases.log_scales[leaves])
+    return phase, Mixtures(orientations, offsets.log_scales[leaves])
 
 
 class Observation:
@@ -80,11 +80,8 @@ def _claim_slots(
     """Gives each cell that has no slot the next free one. Returns the distinct cells' slots, each cell's place among
     those, and the rows and columns of the cells that were new."""
     places = np.full(taken + len(rows), -1)
-    distinct, inverse, new = (
-        np.empty(len(rows), np.int64),
-        np.empty(len(rows), np.int64),
-        np.empty((2, len(rows)), np.int64),
-    )
+    distinct, inverse = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    new = np.empty((2, len(rows)), np.int64)
     count = added = 0
     for point in range(len(rows)):
         row, col = rows[point], cols[point]
@@ -106,9 +103,8 @@ def _density(resultants: np.ndarray, log_scales: np.ndarray, cells: np.ndarray, 
         cell, direction = cells[index], directions[index]
         for tree in range(resultants.shape[1]):
             resultant = resultants[cell, tree]
-            density[index] += np.exp(
-                resultant.real * direction.real + resultant.imag * direction.imag + log_scales[cell, tree]
-            )
+            alignment = resultant.real * direction.real + resultant.imag * direction.imag
+            density[index] += np.exp(alignment + log_scales[cell, tree])
     return density / resultants.shape[1]
 
 

@@ -7,7 +7,7 @@ from numba import njit
 
 
 class Part(NamedTuple):
-    """An ellipse. Later parts cover earlier ones."""
+    """An ellipse, in heart radii and radians. Lung has an echo of 1. Later parts cover earlier ones."""
 
     along: float
     across: float
@@ -23,9 +23,8 @@ def strip(start: tuple[float, float], end: tuple[float, float], half_width: floa
     """A long ellipse between two points."""
     step = np.subtract(end, start)
     middle = np.add(start, step / 2)
-    return Part(
-        middle[0], middle[1], np.hypot(*step) / 2 + half_width / 2, half_width, np.arctan2(step[1], step[0]), echo
-    )
+    half_length = np.hypot(*step) / 2 + half_width / 2
+    return Part(middle[0], middle[1], half_length, half_width, np.arctan2(step[1], step[0]), echo)
 
 
 def moved(parts: list[Part], along: float, across: float, turn: float) -> list[Part]:

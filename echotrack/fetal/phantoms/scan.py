@@ -32,7 +32,8 @@ def phantom(
 ) -> tuple[Cine, FetalTrack]:
     """A cine of `size` (width, height), whose frames are drawn when read, and its true track.
 
-    What is not given is drawn from `seed`. `rhythm` is one of `beat.RHYTHMS`; `planes` are the stops of the sweep.
+    What is not given is drawn from `seed`. `radius` is in pixels.
+    `rhythm` is one of `beat.RHYTHMS`; `planes` are the stops of the sweep.
     """
     scan = SimulatedScan(seed, size, frame_count, radius, rhythm, rate_bpm, planes)
     frames = DrawnFrames(scan.draw, range(len(scan.times_s)), size[::-1])
@@ -142,9 +143,8 @@ class SimulatedScan:
         for line, text in enumerate(("Phantom", "Cardiac", "Gn -2")):
             corner = (int(0.89 * width), int((0.035 + 0.035 * line) * height))
             cv2.putText(self.legend, text, corner, cv2.FONT_HERSHEY_SIMPLEX, height / 1300, 210)
-        self.legend[height // 20 : height // 4, 2 : width // 70] = np.linspace(255, 0, height // 4 - height // 20)[
-            :, None
-        ]
+        grey_bar = self.legend[height // 20 : height // 4, 2 : width // 70]
+        grey_bar[:] = np.linspace(255, 0, len(grey_bar))[:, None]
 
     def _move_probe(self, rng: np.random.Generator, size: tuple[int, int]) -> None:
         def path(slowest_hz: float, fastest_hz: float) -> np.ndarray:
@@ -167,13 +167,8 @@ class SimulatedScan:
         self.scatterers = speckle.scatterers(rng, (*shape, 2)).view(np.float32)
         coarse = (TEXTURE_SIZE // 4,) * 2
         mottle = np.exp(0.25 * blotches(rng, coarse, 0.7) + 0.22 * blotches(rng, coarse, 3))
-        self.irregularity = np.dstack(
-            [
-                *(0.025 * blotches(rng, coarse, 2.5) + 0.04 * blotches(rng, coarse, 9) for _ in range(2)),
-                mottle,
-                blotches(rng, coarse, 3),
-            ]
-        )
+        bends = [0.025 * blotches(rng, coarse, 2.5) + 0.04 * blotches(rng, coarse, 9) for _ in range(2)]
+        self.irregularity = np.dstack([*bends, mottle, blotches(rng, coarse, 3)])
         down = np.exp(1j * self.fetus.beam_angle)
         length, width = rng.uniform((1.9, 2.3), (3.1, 4.5))
         wall = rng.uniform(0.6, 1.2)
@@ -223,18 +218,16 @@ class SimulatedScan:
         texels = 0.8 / float(self.depth_step)
         fields = _sample(self.scatterers, along * texels, across * texels).view(np.complex64)
         through_plane = float(self.elevation[frame] + 2 * self.sweep[frame] + 0.5 * now.ventricles * beating)
-        amplitude = fields[..., 0] * np.float32(np.cos(through_plane)) + fields[..., 1] * np.float32(
-            np.sin(through_plane)
-        )
+        near_share, far_share = np.float32(np.cos(through_plane)), np.float32(np.sin(through_plane))
+        amplitude = fields[..., 0] * near_share + fields[..., 1] * far_share
         bend_along, bend_across, mottle, clutter = cv2.split(_sample(self.irregularity, along * 14, across * 14))
         along, across = along + bend_along, across + bend_across
 
         echo, loss_db = np.zeros(BEAM_SHAPE, np.float32), np.zeros(BEAM_SHAPE, np.float32)
         for plane, share in shares:
             plane_echo, plane_loss = np.ones(BEAM_SHAPE, np.float32), np.zeros(BEAM_SHAPE, np.float32)
-            paint(
-                self.mother + self.chests[plane] + self.fetus.heart(plane, now), along, across, plane_echo, plane_loss
-            )
+            parts = self.mother + self.chests[plane] + self.fetus.heart(plane, now)
+            paint(parts, along, across, plane_echo, plane_loss)
             echo += np.float32(share) * plane_echo
             loss_db += np.float32(share) * plane_loss
         # Interfaces that face the beam add a mirror-like echo; side lobes fill dark chambers with haze.
@@ -244,9 +237,8 @@ class SimulatedScan:
         shaded = np.exp(-(((np.arange(BEAM_SHAPE[1]) - self.shadow_line[frame]) / self.shadow_width) ** 2))
         loss_db[10:30] += self.shadow_db[frame] * shaded / 20
         amplitude = speckle.decorrelate(amplitude * np.float32(1.4), np.where(echo < 0.25, 0.5, 0.96), rng)
-        scanner = replace(
-            self.scanner, gain_db=self.scanner.gain_db + float(self.gains_db[frame]) + self.attenuation_db / 2
-        )
+        gain_db = self.scanner.gain_db + float(self.gains_db[frame]) + self.attenuation_db / 2
+        scanner = replace(self.scanner, gain_db=gain_db)
         beams = speckle.form_image(amplitude, echo, loss_db, scanner, rng).astype(np.uint8)
         return np.maximum(cv2.remap(beams, *self.to_screen, cv2.INTER_LINEAR), self.legend)
 

@@ -13,10 +13,12 @@ from echotrack.threads import thread_map
 
 BINS = 16
 SPLIT_SAMPLES = 2000  # more samples than this do not change which split is best
-MAX_CONCENTRATION = 25.0
+MAX_CONCENTRATION = 25.0  # of a leaf's von Mises distribution: a spread of 11 degrees
 
 
 class Grower:
+    """Its methods take raw features, (samples, features) complex, and a label for each sample; angles in radians."""
+
     def __init__(
         self, parameters: ForestParameters, rng: np.random.Generator, threads: int | None, progress: Progress
     ) -> None:
@@ -38,10 +40,8 @@ class Grower:
         turning = np.flatnonzero(np.abs(features.orders) == 1)
         directions = np.angle(raw[:, turning]) * features.orders[turning]
         angles = np.column_stack([phases, orientations[:, None] - directions])
-        units, known = (
-            np.nan_to_num(np.exp(1j * angles)).astype(np.complex64, order="C"),
-            np.isfinite(angles).astype(np.float32, order="C"),
-        )
+        units = np.nan_to_num(np.exp(1j * angles)).astype(np.complex64, order="C")
+        known = np.isfinite(angles).astype(np.float32, order="C")
 
         def von_mises(leaves: np.ndarray, node_count: int) -> np.ndarray:
             counts = _leaf_sums(leaves, known, node_count)
@@ -55,9 +55,8 @@ class Grower:
         # Without phase labels the trees cluster by orientation instead, which still serves the orientation model.
         target = phases if np.isfinite(phases).any() else angles[:, 1]
         moments = np.column_stack([target * 0 + 1, *(wave(n * target) for n in (1, 2) for wave in (np.cos, np.sin))])
-        return self._grow(
-            features, raw, np.nan_to_num(moments).astype(np.float32), True, von_mises, self.parameters.trees
-        )
+        moments = np.nan_to_num(moments).astype(np.float32)
+        return self._grow(features, raw, moments, True, von_mises, self.parameters.trees)
 
     def _grow(
         self,
@@ -70,9 +69,8 @@ class Grower:
     ) -> Forest:
         parameters, splits = self.parameters, features.splits
         survey = _split_values(raw[self.rng.permutation(len(raw))[:1000]], splits)
-        edges = (
-            np.quantile(survey, np.arange(1, BINS) / BINS, axis=0).T.astype(np.float16).astype(np.float32, order="C")
-        )
+        quantiles = np.quantile(survey, np.arange(1, BINS) / BINS, axis=0).T
+        edges = quantiles.astype(np.float16).astype(np.float32, order="C")
         chunks = np.array_split(raw, 16)
         codes = np.concatenate(list(thread_map(lambda chunk: _binned(chunk, splits, edges), chunks, self.threads)))
         min_gain = parameters.min_phase_gain if circular else parameters.min_class_gain

@@ -19,6 +19,8 @@ FINE_TUNING_RATE = 3e-4  # for hidden layers that have already learnt from many 
 BATCH = 256
 PASSES = 80  # poses shown for each crop
 MINING_ROUNDS = 16
+DROPOUT = 0.15  # the share of a descriptor's points that are hidden
+TURNED_SHARE = 0.15  # of the poses near a heart, shown at any orientation, as a search starts
 # Errors of position (radii), turn (radians) and log size: within which a pose fits, beyond which it does not, and from
 # within which it should step to the right place.
 VIEW_LIMITS = np.array([[0.24, 0.38, 0.2], [0.42, 0.7, 0.36], [0.6, 0.8, 0.45]])
@@ -67,23 +69,19 @@ class PoseTrainer:
             if step % (steps // MINING_ROUNDS) == 0 and step:
                 self._mine(network, threads)
             pace = min(1, (step + 1) / 100) * (1 + np.cos(np.pi * step / steps)) / 2
-            for layer, slope, moment, rate in zip(
-                network.layers, self._gradients(network, threads), moments, rates, strict=True
-            ):
+            gradients = self._gradients(network, threads)
+            for layer, slope, moment, rate in zip(network.layers, gradients, moments, rates, strict=True):
                 _adam(layer.ravel(), slope.ravel(), moment.reshape(2, -1), np.float32(rate * pace))
         return network
 
     def _gradients(self, network: Network, threads: int | None) -> list[np.ndarray]:
         hard = self.rng.integers(len(self.hard_crops), size=BATCH // 4)
-        parts = [
-            self._near_hearts(5 * BATCH // 8),
-            self._anywhere(BATCH // 8),
-            (self.hard_crops[hard], self.hard_poses[hard]),
-        ]
+        mined = self.hard_crops[hard], self.hard_poses[hard]
+        parts = [self._near_hearts(5 * BATCH // 8), self._anywhere(BATCH // 8), mined]
         crops, poses = (np.concatenate(column) for column in zip(*parts, strict=True))
         sides = self.rng.choice((-1.0, 1.0), len(crops))
         # Dropping whole points keeps the network from memorising the speckle of single images.
-        kept = (self.rng.random((BATCH, 1, DESCRIPTOR_SIZE // 4), dtype=np.float32) > 0.15) / np.float32(0.85)
+        kept = (self.rng.random((BATCH, 1, DESCRIPTOR_SIZE // 4), dtype=np.float32) > DROPOUT) / np.float32(1 - DROPOUT)
         targets = self._targets(crops, poses, sides)
 
         def gradients(rows: slice) -> list[np.ndarray]:
@@ -105,9 +103,7 @@ class PoseTrainer:
         errors = np.column_stack([np.nan_to_num(distances, nan=np.inf), np.abs(np.nan_to_num(steps[:, 2:]))])
 
         def within(limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            fits = np.where(
-                (errors < limits[0]).all(axis=1), 1.0, np.where((errors > limits[1]).any(axis=1), 0.0, np.nan)
-            )
+            fits = np.select([(errors < limits[0]).all(axis=1), (errors > limits[1]).any(axis=1)], [1.0, 0.0], np.nan)
             return fits, np.where((errors < limits[2]).all(axis=1, keepdims=True), steps, np.nan)
 
         (on_view, view_steps), (on_heart, heart_steps) = within(VIEW_LIMITS), within(HEART_LIMITS)
@@ -119,18 +115,16 @@ class PoseTrainer:
     def _near_hearts(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         crops = self.rng.choice(self.hearts, count)
         poses = self.truths[crops]
-        poses[:, 2] = np.where(
-            np.isnan(poses[:, 2]) | (self.rng.random(count) < 0.15), self.rng.uniform(0, 2 * np.pi, count), poses[:, 2]
-        )
+        turned = np.isnan(poses[:, 2]) | (self.rng.random(count) < TURNED_SHARE)
+        poses[:, 2] = np.where(turned, self.rng.uniform(0, 2 * np.pi, count), poses[:, 2])
         spread = self.rng.choice((0.4, 1.0, 1.9), (count, 1), p=(0.4, 0.35, 0.25))
         return crops, stepped(poses, self.rng.normal(0, (0.13, 0.13, 0.2, 0.1), (count, 4)) * spread)
 
     def _anywhere(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         centres = self.rng.uniform(0.27 * CROP_PX, 0.73 * CROP_PX, (count, 2))
         radii = self.radius_px * np.exp(self.rng.normal(0, 0.1, count))
-        return self.rng.integers(len(self.maps), size=count), np.column_stack(
-            [centres, self.rng.uniform(0, 2 * np.pi, count), radii]
-        )
+        crops = self.rng.integers(len(self.maps), size=count)
+        return crops, np.column_stack([centres, self.rng.uniform(0, 2 * np.pi, count), radii])
 
     def _mine(self, network: Network, threads: int | None) -> None:
         """Climb from random poses, as the search does, and keep the most convincing wrong ends."""
@@ -141,10 +135,8 @@ class PoseTrainer:
                 prediction = network.predict(self.maps, crops, poses)
                 best = np.argsort(-prediction.log_odds.max(axis=1))[: len(crops) // share]
                 crops, poses = crops[best], refined(poses, prediction)[best]
-            targets, logits = (
-                self._targets(crops, poses, np.ones(len(crops))),
-                network.predict(self.maps, crops, poses).logits,
-            )
+            targets = self._targets(crops, poses, np.ones(len(crops)))
+            logits = network.predict(self.maps, crops, poses).logits
             errors = np.maximum(
                 np.where(targets.on_view == 0, logits[:, :-1].max(axis=1), -np.inf),
                 np.where(targets.on_heart == 0, logits[:, -1], -np.inf),
@@ -153,9 +145,7 @@ class PoseTrainer:
             return crops[inside], poses[inside], errors[inside]
 
         starts = [self._anywhere(1024) for _ in range(3 * len(self.maps) // 1024 + 1)]
-        crops, poses, log_odds = (
-            np.concatenate(column) for column in zip(*thread_map(climb, starts, threads), strict=True)
-        )
+        crops, poses, log_odds = map(np.concatenate, zip(*thread_map(climb, starts, threads), strict=True))
         worst = np.argsort(-log_odds)[: len(self.maps) // 4]
         self.hard_crops = np.concatenate([crops[worst], self.hard_crops[: len(self.maps)]])
         self.hard_poses = np.concatenate([poses[worst], self.hard_poses[: len(self.maps)]])

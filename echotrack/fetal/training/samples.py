@@ -16,6 +16,7 @@ from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 MIN_DRAWS = 8
+OVERSAMPLING = 1.3  # crops are cut from frames this much finer than they are, so that warping does not blur them
 WINDOWS_ON_HEART = 6
 WINDOWS_OFF_HEART = 20
 BACKGROUND_DISTANCE = 0.3  # radii from the centre
@@ -68,9 +69,8 @@ def draw_samples(
     reduction = Reduction.of(cine, list(survey.values()))
     for row, index in zip(chosen, indices.tolist(), strict=True):
         frames = [survey[at] if at in survey else cine.frames[at] for at in (max(index - 1, 0), index)]
-        interval_s = (
-            1 / NOMINAL_FPS if cine.times_s is None or index == 0 else np.diff(cine.times_s[index - 1 : index + 1])[0]
-        )
+        times_s = cine.times_s
+        interval_s = 1 / NOMINAL_FPS if times_s is None or index == 0 else times_s[index] - times_s[index - 1]
         _Frame(frames, interval_s, rows.rows([row]), reduction, parameters, rng).add_to(samples)
     return samples
 
@@ -107,10 +107,10 @@ class _Frame:
         self.interval_s, self.label, self.parameters, self.rng = interval_s, label, parameters, rng
         self.view, self.radius_px, self.extent_px = label.view[0], parameters.features.radius_px, reduction.extent_px
         self.radius = label.radius_px[0] if np.isfinite(label.radius_px[0]) else self._any_radius()
-        self.reduction = reduction.scaled(1.3 * self.radius_px / self.radius)
+        self.reduction = reduction.scaled(OVERSAMPLING * self.radius_px / self.radius)
         self.frames = [self.reduction.apply(frame) for frame in frames]
         centre = self.reduction.to_working(np.array([label.x_px[0], label.y_px[0]]))
-        self.pose = np.array([*centre, np.radians(label.orientation_deg[0]), 1.3 * self.radius_px])
+        self.pose = np.array([*centre, np.radians(label.orientation_deg[0]), OVERSAMPLING * self.radius_px])
 
     def add_to(self, samples: Samples) -> None:
         # A frame with a heart gives one crop around it and, half the time, one elsewhere.
@@ -130,20 +130,17 @@ class _Frame:
         # The mean of two places favours the middle of the scan, where what looks like a heart usually lies.
         inside = np.argwhere(self.reduction.mask[::4, ::4])[:, ::-1] * 4
         around = self.pose[:2] if on_heart or len(inside) == 0 else self.rng.choice(inside, 2).mean(axis=0)
+        around, zoom = np.nan_to_num(around) * shrink, zoom / shrink / OVERSAMPLING
         if not self.parameters.varied:
-            return Variation.plain(self.rng, np.nan_to_num(around) * shrink, zoom / shrink / 1.3)
-        return Variation.random(
-            self.rng, np.nan_to_num(around) * shrink, zoom / shrink / 1.3 * np.exp(self.rng.normal(0, 0.07))
-        )
+            return Variation.plain(self.rng, around, zoom)
+        return Variation.random(self.rng, around, zoom * np.exp(self.rng.normal(0, 0.07)))
 
     def _extra_crop(self) -> Crop:
         on_heart = bool(self.view) and self.rng.random() < 0.7
         # The search for a heart's size looks at every scale, so the network must see the wrong ones too.
         zoom = 1.0 if on_heart else self.radius / self._any_radius()
         shrink = min(zoom, 1.0)
-        source = resized(
-            self.frames[1], tuple(np.maximum(np.round(np.multiply(self.reduction.size, shrink)), 1).astype(int))
-        )
+        source = resized(self.frames[1], [max(round(side * shrink), 1) for side in self.reduction.size])
         variation = self._variation(on_heart, zoom, shrink)
         return self._crop(variation.crop(source, self.rng), variation, self.pose * (shrink, shrink, 1, shrink))
 
