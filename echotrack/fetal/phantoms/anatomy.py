@@ -11,6 +11,7 @@ from echotrack.fetal.phantoms.painting import Part, moved, strip
 # In the order of a sweep from the stomach towards the head.
 SWEEP = ("abdomen", "4C", "LVOT", "3V", "neck")
 OTHER_PLANES = ("RVOT", "short axis", "two chambers")
+BEATING = {"abdomen": 0.05, "neck": 0.05, "3V": 0.3}  # how far a plane's tissue moves, if less than the ventricles'
 
 
 @dataclass(frozen=True)

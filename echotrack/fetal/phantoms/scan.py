@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from echotrack import speckle
-from echotrack.fetal.phantoms.anatomy import SWEEP, Fetus, cord
+from echotrack.fetal.phantoms.anatomy import BEATING, SWEEP, Fetus, cord
 from echotrack.fetal.phantoms.beat import Squeeze, random_rhythm
 from echotrack.fetal.phantoms.painting import Part, paint
 from echotrack.recordings import Cine
@@ -18,6 +18,7 @@ from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE, FetalTrack
 TEST_SEEDS = tuple(range(900_000, 900_024))
 BEAM_SHAPE = (300, 176)  # depths, lines
 TEXTURE_SIZE = 512
+IRREGULARITY_TEXELS = 14  # in a radius
 
 
 def phantom(
@@ -205,22 +206,36 @@ class SimulatedScan:
         self.sweep = np.clip(passed, 0, 1).sum(axis=1)
         self.chests = {plane: self.fetus.chest(plane) for plane in planes}
 
-    def draw(self, frame: int) -> np.ndarray:
-        rng = np.random.default_rng([self.seed, 4, frame])
-        now = self.instants[frame]
-        local = (self.samples - np.complex64(self.centres[frame])) * np.complex64(np.exp(-1j * self.angles[frame]))
-        along, across = local.real / self.radius, local.imag * (1 - 2 * self.mirrored) / self.radius
+    def _planes_at(self, frame: int) -> tuple[list[tuple[str, float]], float]:
+        """The planes within the beam's thickness with their shares, and how strongly the tissue there beats."""
         stop, blend = divmod(self.sweep[frame], 1)
         shares = [(self.planes[int(stop) + step], share) for step, share in enumerate((1 - blend, blend)) if share > 0]
-        beating = sum(share * {"abdomen": 0.05, "neck": 0.05, "3V": 0.3}.get(plane, 1) for plane, share in shares)
-        along, across = self.squeeze.to_rest(along, across, beating * now.ventricles, beating * now.atria)
+        return shares, sum(share * BEATING.get(plane, 1) for plane, share in shares)
+
+    def _unsqueezed(self, frame: int, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        now, beating = self.instants[frame], self._planes_at(frame)[1]
+        local = (screen - np.complex64(self.centres[frame])) * np.complex64(np.exp(-1j * self.angles[frame]))
+        along, across = local.real / self.radius, local.imag * (1 - 2 * self.mirrored) / self.radius
+        return self.squeeze.to_rest(along, across, beating * now.ventricles, beating * now.atria)
+
+    def at_rest(self, frame: int, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where in the anatomy, along and across in radii, these screen positions lie: a 2D complex64 array."""
+        along, across = self._unsqueezed(frame, screen)
+        bends = _sample(self.irregularity, along * IRREGULARITY_TEXELS, across * IRREGULARITY_TEXELS)
+        return along + bends[..., 0], across + bends[..., 1]
+
+    def draw(self, frame: int) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, 4, frame])
+        now, (shares, beating) = self.instants[frame], self._planes_at(frame)
+        along, across = self._unsqueezed(frame, self.samples)
 
         texels = 0.8 / float(self.depth_step)
         fields = _sample(self.scatterers, along * texels, across * texels).view(np.complex64)
         through_plane = float(self.elevation[frame] + 2 * self.sweep[frame] + 0.5 * now.ventricles * beating)
         near_share, far_share = np.float32(np.cos(through_plane)), np.float32(np.sin(through_plane))
         amplitude = fields[..., 0] * near_share + fields[..., 1] * far_share
-        bend_along, bend_across, mottle, clutter = cv2.split(_sample(self.irregularity, along * 14, across * 14))
+        irregularity = _sample(self.irregularity, along * IRREGULARITY_TEXELS, across * IRREGULARITY_TEXELS)
+        bend_along, bend_across, mottle, clutter = cv2.split(irregularity)
         along, across = along + bend_along, across + bend_across
 
         echo, loss_db = np.zeros(BEAM_SHAPE, np.float32), np.zeros(BEAM_SHAPE, np.float32)
