@@ -15,6 +15,7 @@ from echotrack.tee.following import belief, flow
 from echotrack.tee.following.registration import GaussianWindow, Template
 from echotrack.tee.image import sampling, scans
 from echotrack.tee.image.contrast import contrast_pyramid
+from echotrack.viterbi import most_probable_path
 
 
 @pytest.fixture
@@ -135,7 +136,7 @@ def test_belief_propagation_equals_brute_force(rng):
             + sum(link[path[t], path[t + 1]] for t, link in enumerate(pairwise))
             for path in product(*map(range, sizes))
         }
-        assert tuple(belief.most_probable_path(unary, pairwise)) == max(scores, key=scores.get)
+        assert tuple(most_probable_path(unary, pairwise)) == max(scores, key=scores.get)
 
 
 def test_selection_prefers_a_steady_path_to_one_frames_best_candidate():

@@ -5,21 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from echotrack.tee.detection.landmarks import Candidates
+from echotrack.viterbi import most_probable_path
 
 _TYPICAL_SPEED_MM_S = 70.0  # of the root in early systole: 12 mm in a sixth of a second
-
-
-def most_probable_path(unary: Sequence[np.ndarray], pairwise: Sequence[np.ndarray]) -> list[int]:
-    """The state of each frame that maximises the summed log-potentials. `pairwise[t]` is (states at t, at t + 1)."""
-    belief, came_from = unary[0], []
-    for own, link in zip(unary[1:], pairwise, strict=True):
-        messages = belief[:, None] + link
-        came_from.append(messages.argmax(axis=0))
-        belief = own + messages.max(axis=0)
-    path = [int(belief.argmax())]
-    for choices in reversed(came_from):
-        path.append(int(choices[path[-1]]))
-    return path[::-1]
 
 
 def select(candidates: Sequence[Candidates], intervals_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
