@@ -12,6 +12,7 @@ if (CHECKOUT / "echotrack").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
 from echotrack.panel.module import PanelWidget, describe, self_test  # noqa: E402
+from echotrack.scene.layouts import ONE_SLICE  # noqa: E402
 
 SAMPLE = "Fetal heart phantom"
 HELP = """
@@ -31,7 +32,7 @@ class FetalHeartTracker(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         ScriptedLoadableModule.__init__(self, parent)
         paper = "Bridge, Ioannou and Noble, Medical Image Analysis 36 (2017)"
-        describe(self, "fetal", title="Fetal Heart Tracker", help_text=HELP, paper=paper, sample=SAMPLE)
+        describe(self, "fetal", ONE_SLICE, title="Fetal Heart Tracker", help_text=HELP, paper=paper, sample=SAMPLE)
 
 
 class FetalHeartTrackerWidget(PanelWidget):

@@ -12,6 +12,7 @@ if (CHECKOUT / "echotrack").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
 from echotrack.panel.module import PanelWidget, describe, self_test  # noqa: E402
+from echotrack.scene.layouts import FOUR_UP  # noqa: E402
 
 SAMPLE = "Aortic root phantom"
 HELP = """
@@ -31,7 +32,7 @@ class TEEAnatomyTracker(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         ScriptedLoadableModule.__init__(self, parent)
         paper = "Scutaru, Robust anatomy detection using tracking algorithms in 4D echocardiography"
-        describe(self, "tee", title="TEE Anatomy Tracker", help_text=HELP, paper=paper, sample=SAMPLE)
+        describe(self, "tee", FOUR_UP, title="TEE Anatomy Tracker", help_text=HELP, paper=paper, sample=SAMPLE)
 
 
 class TEEAnatomyTrackerWidget(PanelWidget):

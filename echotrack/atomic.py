@@ -32,8 +32,8 @@ def replacing(path: PathLike, *, overwrite: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_files(folder: Path, files: Mapping[str, bytes], *, overwrite: bool = True) -> None:
     """Write every file in full before replacing any, so that a full disk changes nothing. The first goes in last."""
     with ExitStack() as stack:
         for name, content in files.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
+            stack.enter_context(replacing(folder / name, overwrite=overwrite)).write_bytes(content)

@@ -7,26 +7,20 @@ from typing import Any
 import numpy as np
 
 from echotrack.anchors import AnyTrack
-from echotrack.tracks import HIDDEN, TEXT_COLUMNS, VISIBLE, FetalTrack, LandmarkTrack
+from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack, LandmarkTrack
 
-HEART_COLUMNS = ("view", "x_px", "y_px", "radius_px", "orientation_deg", "mirrored", "phase_rad", "heart_rate_bpm")
-
-
-def row_keys(track: AnyTrack) -> list[tuple[int, str]]:
-    """What identifies each row: its frame and, in 3D, its landmark."""
-    names = track.landmark if isinstance(track, LandmarkTrack) else [""] * len(track)
-    return list(zip(track.frame.tolist(), names, strict=True))
+CARRIED_COLUMNS = ("view", "x_px", "y_px", "radius_px", "orientation_deg", "mirrored")
 
 
 def overlaid(track: AnyTrack, anchors: AnyTrack) -> AnyTrack:
     """`track` with the anchored values of `anchors` written into it, on new rows where it has none."""
-    rows = {key: row for row, key in enumerate(row_keys(track))}
-    added = anchors.rows(np.array([key not in rows for key in row_keys(anchors)], dtype=bool))
-    rows.update({key: len(track) + row for row, key in enumerate(row_keys(added))})
+    rows = {key: row for row, key in enumerate(track.row_keys())}
+    added = anchors.rows(np.array([key not in rows for key in anchors.row_keys()], dtype=bool))
+    rows.update({key: len(track) + row for row, key in enumerate(added.row_keys())})
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(track, name), getattr(added, name)]) for name in track.columns()
     }
-    targets = np.array([rows[key] for key in row_keys(anchors)], dtype=int)
+    targets = np.array([rows[key] for key in anchors.row_keys()], dtype=int)
     for word, names in track.ANCHORS.items():
         given = anchors.is_anchored(word)
         for name in names:
@@ -34,24 +28,28 @@ def overlaid(track: AnyTrack, anchors: AnyTrack) -> AnyTrack:
     for target, words in zip(targets, anchors.anchored, strict=True):
         both = f"{columns['anchored'][target]} {words}".split()
         columns["anchored"][target] = " ".join(word for word in track.ANCHORS if word in both)
-    return replace(track, **columns).rows(np.argsort(columns["frame"], kind="stable"))
+    companions = {name: overlaid(track.companion(name), table) for name, table in anchors.companions.items()}
+    return replace(track, companions={**track.companions, **companions}, **columns).rows(
+        np.argsort(columns["frame"], kind="stable")
+    )
 
 
 def corrected(result: AnyTrack, anchors: AnyTrack) -> AnyTrack:
     """The track that the user sees: the last result, with exactly today's anchors."""
-    track = overlaid(replace(result, anchored=np.full(len(result), "", dtype=object)), anchors)
-    if isinstance(track, FetalTrack):
-        for name in HEART_COLUMNS:
-            getattr(track, name)[(track.visible == HIDDEN) & _unanchored(track, name)] = _unknown(name)
-    return track
+    unmarked = result.each_table(lambda table: replace(table, anchored=np.full(len(table), "", dtype=object)))
+    return overlaid(unmarked, anchors).consistent()
 
 
-def without(anchors: AnyTrack, frame: int, words: Sequence[str]) -> AnyTrack:
-    """`anchors` less some of the values on one frame."""
-    left = anchors.anchored.copy()
-    for row in np.flatnonzero(anchors.frame == frame):
-        left[row] = " ".join(word for word in left[row].split() if word not in words)
-    return replace(anchors, anchored=left).anchors()
+def without(anchors: AnyTrack, frame: int, words: Sequence[str] | None = None) -> AnyTrack:
+    """`anchors` less these values on one frame, or less all of that frame's."""
+
+    def unmarked(table: AnyTrack) -> AnyTrack:
+        left = table.anchored.copy()
+        for row in np.flatnonzero(table.frame == frame):
+            left[row] = " ".join(word for word in left[row].split() if words is not None and word not in words)
+        return replace(table, anchored=left)
+
+    return anchors.each_table(unmarked).anchors()
 
 
 def filled_landmarks(anchors: LandmarkTrack, frames: np.ndarray) -> LandmarkTrack:
@@ -72,7 +70,7 @@ def filled_heart(anchors: FetalTrack, frames: np.ndarray, times_s: np.ndarray | 
     """
     visible = np.where(anchors.is_anchored("centre") & np.isnan(anchors.visible), VISIBLE, anchors.visible)
     columns: dict[str, Any] = {
-        name: _carried(anchors.frame, getattr(anchors, name), frames) for name in HEART_COLUMNS[:-2]
+        name: _carried(anchors.frame, getattr(anchors, name), frames) for name in CARRIED_COLUMNS
     }
     columns["visible"] = _carried(anchors.frame, visible, frames)
     changes = (columns["view"][1:] != columns["view"][:-1]) | np.diff(columns["visible"] == HIDDEN)
@@ -107,12 +105,3 @@ def _carried(anchor_frames: np.ndarray, values: np.ndarray, frames: np.ndarray) 
     given = values != "" if is_text else np.isfinite(values)
     choices = np.concatenate([np.array(["" if is_text else np.nan], dtype=values.dtype), values[given]])
     return choices[np.searchsorted(anchor_frames[given], frames, side="right")]
-
-
-def _unanchored(track: FetalTrack, column: str) -> np.ndarray:
-    word = next((word for word, names in track.ANCHORS.items() if column in names), "")
-    return ~track.is_anchored(word)
-
-
-def _unknown(column: str) -> str | float:
-    return "" if column in TEXT_COLUMNS else np.nan

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class _Timed:
     spacing_source: str | None = None
     stored_range: tuple[float, float] = (0.0, 255.0)  # the file's values that became black and white
     first_frame: int = 0  # the number, in the whole recording, of frames[0]
+
+    @classmethod
+    def required(cls, recording: object, message: str) -> Self:
+        """`recording`, if it is of this kind."""
+        if not isinstance(recording, cls):
+            raise InputError(message)
+        return recording
 
     @property
     def frame_numbers(self) -> np.ndarray:
@@ -66,6 +73,10 @@ class _Timed:
 class Cine(_Timed):
     """A 2D recording. `frames` is (T, rows, cols), grey, uint8."""
 
+    AXES: ClassVar = "xy"
+    MAY_SHOW_TEXT: ClassVar = True
+    lacks_spacing: ClassVar = False  # it can be tracked in pixels
+
     mm_per_pixel: tuple[float, float] | None = None  # x, y
     # Where the file has colour, a few frames as (N, rows, cols, 3) RGB: they tell a Doppler pane from a grey one.
     colour_samples: np.ndarray | None = None
@@ -77,6 +88,16 @@ class Cine(_Timed):
     def pixel_aspect(self) -> float:
         """A pixel's height over its width."""
         return self.stated_aspect if self.mm_per_pixel is None else self.mm_per_pixel[1] / self.mm_per_pixel[0]
+
+    @property
+    def known_spacing_mm(self) -> tuple[float, ...] | None:
+        return self.mm_per_pixel
+
+    @property
+    def ijk_to_ras(self) -> np.ndarray:
+        """As Slicer's DICOM module places a cine: the first pixel shows at the top left of an axial view."""
+        across, down = self.mm_per_pixel or (1.0, self.pixel_aspect)
+        return np.diag([-across, -down, 1.0, 1.0])
 
     def with_spacing(self, spacing: Sequence[float] | None) -> Self:
         """This recording with the millimetres per pixel (x, y) that the user gave."""
@@ -90,6 +111,9 @@ class Cine(_Timed):
 class Volumes(_Timed):
     """A 3D recording. `frames` is (T, K, J, I), uint8, and 0 outside the sector."""
 
+    AXES: ClassVar = "ijk"
+    MAY_SHOW_TEXT: ClassVar = False
+
     ijk_to_ras: np.ndarray  # (4, 4), millimetres
     spacing_known: bool = True  # if not, `ijk_to_ras` holds only the directions and the origin
 
@@ -97,6 +121,14 @@ class Volumes(_Timed):
     def spacing_mm(self) -> np.ndarray:
         """Along I, J and K."""
         return np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
+
+    @property
+    def known_spacing_mm(self) -> tuple[float, ...] | None:
+        return tuple(self.spacing_mm.tolist()) if self.spacing_known else None
+
+    @property
+    def lacks_spacing(self) -> bool:
+        return not self.spacing_known
 
     def with_spacing(self, spacing: Sequence[float] | None) -> Self:
         """This recording with the spacing (I, J, K) that the user gave."""

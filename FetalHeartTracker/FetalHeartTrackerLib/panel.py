@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 import qt
@@ -14,6 +13,7 @@ from echotrack.panel.panel import Panel
 from echotrack.panel.review_section import NO_TRACK
 from echotrack.panel.strip import BACKGROUND, Mark, Strip
 from echotrack.report.colours import view_colour
+from echotrack.scene.fetal import FetalReading
 from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE
 
 from .logic import FetalLogic
@@ -23,13 +23,7 @@ DIASTOLE, SYSTOLE = (1.0, 0.45, 0.4), (0.45, 0.75, 1.0)
 M_MODE_FRAMES = 120  # more would squeeze the beats together
 
 
-class FetalPanel(Panel[FetalLogic]):
-    methods: ClassVar = {
-        "smooth": "Whole clip (best)",
-        "filter": "Particle filter, as in the paper",
-        "frame": "Each frame alone",
-    }
-
+class FetalPanel(Panel[FetalLogic, FetalReading]):
     def build(self) -> None:
         own, logic = self.own, self.logic
         self.viewButtons = {
@@ -78,7 +72,7 @@ class FetalPanel(Panel[FetalLogic]):
         if reading is not None and self._hasMMode:
             self._showMMode(reading)
 
-    def band(self, reading: Any) -> tuple[np.ndarray, Sequence[Mark]]:
+    def band(self, reading: FetalReading) -> tuple[np.ndarray, Sequence[Mark]]:
         colours = np.tile(BACKGROUND, (reading.frame_count, 1))
         seen = reading.track.rows(reading.track.visible != HIDDEN)
         for view in set(seen.view):
@@ -86,7 +80,7 @@ class FetalPanel(Panel[FetalLogic]):
         colours[seen.frame[seen.visible == OBSCURED]] *= 0.55
         return colours, []
 
-    def _showMMode(self, reading: Any) -> None:
+    def _showMMode(self, reading: FetalReading) -> None:
         """A long clip is shown a page at a time."""
         frames = range(reading.measured.frame[0], reading.measured.frame[-1] + 1)
         start = (reading.frame - frames.start) // M_MODE_FRAMES * M_MODE_FRAMES

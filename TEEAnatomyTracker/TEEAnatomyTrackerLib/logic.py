@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from echotrack.errors import InputError
 from echotrack.jobs.worker.client import Steps
-from echotrack.measure.tee import KEY_FRAMES
+from echotrack.methods import KEY_FRAMES
 from echotrack.panel.logic import TrackerLogic
 from echotrack.report.colours import landmark_colour
 from echotrack.scene import placing, root_views

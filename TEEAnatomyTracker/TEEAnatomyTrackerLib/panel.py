@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 import qt
@@ -16,6 +15,7 @@ from echotrack.panel.panel import Panel
 from echotrack.panel.review_section import NO_TRACK
 from echotrack.panel.strip import BACKGROUND, Mark
 from echotrack.scene import root_views
+from echotrack.scene.tee import TeeReading
 
 from .logic import TeeLogic
 
@@ -24,15 +24,7 @@ SYSTOLE = (0.25, 0.33, 0.5)
 MARKS = {"end_diastole": "ED", "mid_systole": "MS", "end_systole": "ES"}
 
 
-class TeePanel(Panel[TeeLogic]):
-    methods: ClassVar = {
-        "joint": "All hinges together (best)",
-        "composite": "Composite, as in the paper",
-        "flow": "Optical flow",
-        "bp": "Belief propagation",
-        "detector": "Each frame alone",
-    }
-
+class TeePanel(Panel[TeeLogic, TeeReading]):
     def build(self) -> None:
         own, logic = self.own, self.logic
         own.diagramLabel.setPixmap(qt.QIcon(str(DIAGRAM)).pixmap(qt.QSize(150, 120)))
@@ -85,7 +77,7 @@ class TeePanel(Panel[TeeLogic]):
         own.require(own.alignButton, hasRecording, (canAlign, "This frame needs three hinges."))
         own.alignButton.setChecked(bool(reading and reading.aligned))
 
-    def band(self, reading: Any) -> tuple[np.ndarray, Sequence[Mark]]:
+    def band(self, reading: TeeReading) -> tuple[np.ndarray, Sequence[Mark]]:
         colours = np.tile(BACKGROUND, (reading.frame_count, 1))
         frames = {label: reading.summary.get(f"{name}_frame") for name, label in MARKS.items()}
         if frames["ED"] is not None and frames["ES"] is not None:

@@ -24,8 +24,7 @@ from samples import (
 )
 
 import echotrack
-from echotrack.cli.arguments import KEY_FRAMES, METHODS
-from echotrack.measure import tee
+from echotrack.kinds import KINDS
 
 CALIBRATION = ("--spacing", 0.4, 0.4, "--fps", 25)
 
@@ -203,7 +202,7 @@ def test_a_senseless_option_is_a_usage_error(capfd, option):
 
 
 COMMANDS = ["", "demo", "inspect", "study", "fetal", "tee"]
-COMMANDS += [f"{kind} {action}" for kind in METHODS for action in ("track", "train", "evaluate", "phantom", "convert")]
+COMMANDS += [f"{kind} {action}" for kind in KINDS for action in ("track", "train", "evaluate", "phantom", "convert")]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -215,10 +214,6 @@ def test_each_commands_help_has_examples_that_parse(capfd, command):
         assert echotrack.cli.arguments.build_parser().parse_args(example.split()).command in example
 
 
-def test_help_loads_no_heavy_library_and_still_knows_the_trackers_names():
+def test_help_loads_no_heavy_library():
     code = "import sys, echotrack.cli as cli; cli.build_parser().format_help(); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-    assert tuple(KEY_FRAMES) == tee.KEY_FRAMES
-    for kind, names in METHODS.items():
-        own = getattr(echotrack, kind).METHODS
-        assert (names[0], set(names)) == (own[0], set(own))

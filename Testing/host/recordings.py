@@ -29,8 +29,8 @@ def phantom_file(folder, kind, subject=1):
 
 def open_with_true_track(user, folder, subject=1):
     """For tests of the panel and the scene that do not need the tracker."""
-    user.click("openButton", choosing=phantom_file(folder, user.logic.kind, subject))
-    truth = phantom(user.logic.kind, subject)[1]
+    user.click("openButton", choosing=phantom_file(folder, user.logic.kind.name, subject))
+    truth = phantom(user.logic.kind.name, subject)[1]
     truth.save(folder / "truth.csv")
     user.click("importButton", choosing=folder / "truth.csv")
     return truth

@@ -106,7 +106,7 @@ def test_a_kept_result_stays_with_its_own_recording_when_another_has_the_same_na
     (tmp_path / "others").mkdir()
     shutil.copy(scans / "b.nrrd", tmp_path / "others" / "a.nrrd")
     (problem,) = track_study("fetal", [tmp_path / "others"], study.folder, report=False)
-    assert "allow it to be replaced" in problem
+    assert "allow it to be replaced" in str(problem)
     assert Study(study.folder).source("a.nrrd") == scans / "a.nrrd"
 
 

@@ -27,11 +27,10 @@ def test_every_control_has_a_tooltip_and_a_disabled_one_says_what_is_missing(ope
 
 @BOTH
 def test_the_panel_offers_the_librarys_methods(open_module, module):
-    import echotrack
 
     user = open_module(module)
-    assert set(user.panel.methods) == set(getattr(echotrack, user.logic.kind).METHODS)
-    assert next(iter(user.panel.methods)) == getattr(echotrack, user.logic.kind).METHODS[0]
+    assert set(user.panel.methods) == set(user.logic.kind.library().METHODS)
+    assert next(iter(user.panel.methods)) == user.logic.kind.library().METHODS[0]
 
 
 @BOTH

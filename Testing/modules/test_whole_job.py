@@ -61,7 +61,7 @@ def train_and_use(user, folder):
     assert user["datasetLabel"].text == "dataset: 1 case of 1 subject"
     anchors, name = user.reading.state.anchors, user["recordingBox"].currentText
     if INSTALLED:  # cross-validation, which needs a second subject, is slow enough to do only once
-        user.click("openButton", choosing=phantom_file(folder, user.logic.kind, 2))
+        user.click("openButton", choosing=phantom_file(folder, user.logic.kind.name, 2))
         user.click("trackButton")
         user.type("subjectEdit", "S02")
         user.click("addButton")

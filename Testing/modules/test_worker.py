@@ -17,7 +17,7 @@ from echotrack.scene.sequences import data_nodes
 def test_a_correction_gives_the_track_of_a_cold_run(open_module, tmp_path):
     for module in ("FetalHeartTracker", "TEEAnatomyTracker"):
         user = open_module(module)
-        kind = user.logic.kind
+        kind = user.logic.kind.name
         path = phantom_file(tmp_path, kind)
         user.logic.track(user.logic.open(path))
         user.logic.go(3)

@@ -11,9 +11,10 @@ from PIL import Image
 
 from echotrack.cases import Table
 from echotrack.io.datasets import write_sequence
+from echotrack.kinds import FETAL, KINDS, TEE
 from echotrack.report.colours import landmark_colour, view_colour
 from echotrack.report.pages import evaluation_page
-from echotrack.report.recording_page import overlay_of, recording_page
+from echotrack.report.recording_page import recording_page
 from echotrack.results.summary import build_summary
 
 HOSTILE = "<img src=x onerror=document.title=1> $\\a$ & #1"
@@ -58,7 +59,7 @@ def show(page, tmp_path, content):
 
 
 def described(kind, recording, track):
-    return recording, track, build_summary(kind, track, recording, None, {})
+    return recording, track, build_summary(KINDS[kind], track, recording, None, {})
 
 
 def centre_of(picture, colour):
@@ -90,17 +91,17 @@ def test_a_tee_report_shows_any_number_of_landmarks_and_their_names_stay_text(pa
     volumes, truth = small_phantom("tee")
     track = truth.rows(np.isin(truth.landmark, truth.names[:count]))
     track = replace(track, landmark=np.where(track.landmark == "right", f"</script>{HOSTILE}", track.landmark))
-    show(page, tmp_path, recording_page("a", *described("tee", volumes, track))[0])
+    show(page, tmp_path, recording_page(TEE, "a", *described("tee", volumes, track))[0])
     text = page.inner_text("main")
     assert page.title() == "a · EchoTrack"
     assert ("Nothing was found" in text, HOSTILE in text) == (count == 0, count > 1)
-    assert ("Hinge circle diameter (mm)" in page.locator("h2").all_inner_texts()) == (count == 3)
+    assert ("Hinge-circle diameter" in page.locator("h2").all_inner_texts()) == (count == 3)
 
 
 def test_an_evaluation_draws_each_kind_of_chart(page, tmp_path):
     rows = [[HOSTILE, 0.25, None], ["b", 0.5, 0.75]]
     tables = [Table(str(chart), ["name", "x", "y"], rows, chart) for chart in ("bar", "line", "matrix", None)]
-    show(page, tmp_path, evaluation_page("fetal", "Evaluation", "On phantoms.", tables))
+    show(page, tmp_path, evaluation_page(FETAL, "Evaluation", "On phantoms.", tables))
     assert (page.locator("img").count(), page.locator("td").first.inner_text()) == (3, HOSTILE)
 
 
@@ -112,7 +113,7 @@ def test_text_burnt_in_outside_the_scan_area_reaches_no_picture():
     marked[:, :, 80:112] = plain[:, :, 80:112]
     track = replace(truth, y_px=truth.y_px - 30, radius_px=truth.radius_px * 2, findings=area)
     first, second = (
-        recording_page("a", *described("fetal", replace(cine, frames=one), track)) for one in (plain, marked)
+        recording_page(FETAL, "a", *described("fetal", replace(cine, frames=one), track)) for one in (plain, marked)
     )
     assert first == second
     picture = re.search(rb'id="picture" src="data:image/jpeg;base64,([^"]+)', first[0])[1]
@@ -122,7 +123,7 @@ def test_text_burnt_in_outside_the_scan_area_reaches_no_picture():
 def test_the_circle_is_round_and_on_the_heart_when_pixels_are_not_square():
     cine, truth = small_phantom("fetal")
     track = replace(truth, findings={"scan_area_px": [[0, 0], [191, 0], [191, 159], [0, 159]]})
-    picture = overlay_of(*described("fetal", replace(cine, mm_per_pixel=(0.2, 0.3)), track)).picture(5)
+    picture = FETAL.overlay(*described("fetal", replace(cine, mm_per_pixel=(0.2, 0.3)), track)).picture(5)
     zoom = np.array(picture.shape[1::-1]) / (192, 160)
     assert zoom[1] / zoom[0] == pytest.approx(1.5, abs=0.01)
     assert centre_of(picture, view_colour("4C")) / zoom == pytest.approx([truth.x_px[5], truth.y_px[5]], abs=1.5)
@@ -132,7 +133,7 @@ def test_each_hinge_is_drawn_on_its_own_voxels():
     volumes, truth = small_phantom("tee")
     frames, (i, j, k) = np.zeros_like(volumes.frames), volumes.to_ijk(truth.ras_mm[7]).round().astype(int)
     frames[2, k - 3 : k + 4, j - 3 : j + 4, i - 3 : i + 4] = 100
-    annular_plane = overlay_of(*described("tee", replace(volumes, frames=frames), truth)).picture(2)[:, :320]
+    annular_plane = TEE.overlay(*described("tee", replace(volumes, frames=frames), truth)).picture(2)[:, :320]
     lit = np.argwhere((annular_plane == 100).all(axis=2))[:, ::-1]
     dot = np.argwhere((annular_plane == np.round(255 * np.array(landmark_colour(truth.landmark[7])))).all(axis=2))
     assert np.median(dot[:, ::-1], axis=0) == pytest.approx(lit.mean(axis=0), abs=8)

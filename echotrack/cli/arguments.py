@@ -2,15 +2,13 @@
 
 import argparse
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from echotrack.methods import FETAL_METHODS, KEY_FRAMES, TEE_METHODS
 from echotrack.version import __version__
 
-# The default first. Importing them from the trackers would load numba for --help.
-METHODS = {"fetal": ("smooth", "filter", "frame"), "tee": ("joint", "composite", "flow", "bp", "detector")}
-KEY_FRAMES = ("end_diastole", "mid_systole", "end_systole")
-SAMPLE_FILE = {"fetal": "clip.mp4", "tee": "tee.seq.nrrd"}
 OVERVIEW = """examples:
   echotrack demo
   echotrack inspect scans
@@ -37,14 +35,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = _command(commands, "demo", "track one phantom of each kind, with animated overlays", "demo --out demo")
     _output(demo, "DIR", "where to write (default: %(default)s)", default=Path("echotrack-demo"))
-    for kind, what in (("fetal", "the fetal heart in 2D cines"), ("tee", "the aortic hinges in 4D TEE")):
-        group = _parser(
-            commands, kind, f"{what}: track, train, evaluate", f"{kind} track {SAMPLE_FILE[kind]} --out results"
-        )
-        group.set_defaults(kind=kind)
-        actions = group.add_subparsers(required=True, metavar="COMMAND")
-        for add in (_track, _train, _evaluate, _phantom, _convert):
-            add(actions, kind)
+    _fetal(commands)
+    _tee(commands)
 
     inspect = _command(commands, "inspect", "list what is readable, with its size and calibration", "inspect scans")
     inspect.add_argument("inputs", nargs="+", type=Path, metavar="FOLDER", help="folders or files")
@@ -60,51 +52,82 @@ def build_parser() -> argparse.ArgumentParser:
 
 def option_of(setting: str) -> str:
     """The command's word for the setting of a remedy."""
-    return f"echotrack {setting}" if setting in METHODS else f"--{setting.replace('_', '-')}"
+    return f"echotrack {setting}" if setting in ("fetal", "tee") else f"--{setting.replace('_', '-')}"
 
 
-def _track(actions: Any, kind: str) -> None:
-    example = f"{kind} track {SAMPLE_FILE[kind]} --out results"
+def _fetal(commands: Any) -> None:
+    track, convert = _kind(commands, "fetal", "the fetal heart in 2D cines", "clip.mp4", "clip.tk", "XY", FETAL_METHODS)
+    track.add_argument("--radius", type=_positive, metavar="PX", help="the heart's radius (default: found)")
+    track.add_argument("--particles", type=_count, metavar="N", help="the particle filter's size")
+    track.set_defaults(own_options=("radius", "particles"), anchor_frame=None)
+    convert.add_argument("--recording", type=Path, metavar="FILE", help="the clip, whose size a .tk file states")
+    convert.set_defaults(anchor_frame=None)
+
+
+def _tee(commands: Any) -> None:
+    points = "hinges.mrk.json --anchor-frame 4"
+    track, convert = _kind(commands, "tee", "the aortic hinges in 4D TEE", "tee.seq.nrrd", points, "IJK", TEE_METHODS)
+    track.add_argument("--candidates", type=_count, metavar="N", help="candidates for each landmark and frame")
+    track.add_argument("--fusion-weight", type=_fraction, metavar="W", help="optical flow's share in the fusion")
+    track.set_defaults(own_options=("candidates", "fusion_weight"))
+    for option in (name.replace("_", "-") for name in KEY_FRAMES):
+        track.add_argument(f"--{option}", type=_whole, metavar="FRAME", help=f"your choice of {option}")
+    for parser in (track, convert):
+        parser.add_argument("--anchor-frame", type=_whole, metavar="N", help="the frame of .mrk.json or .fcsv points")
+
+
+def _kind(
+    commands: Any, kind: str, what: str, recording: str, labels: str, axes: str, methods: Iterable[str]
+) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
+    """Add the commands that both kinds have. `recording` and `labels` are for the examples."""
+    example = f"{kind} track {recording} --out results"
+    group = _parser(commands, kind, f"{what}: track, train, evaluate", example)
+    group.set_defaults(kind=kind)
+    actions = group.add_subparsers(required=True, metavar="COMMAND")
+    track = _track(actions, example, list(methods))
+    for parser in (track, _train(actions, kind), _evaluate(actions, kind)):
+        spacing_help = "mm, in place of the file's"
+        parser.add_argument("--spacing", type=_positive, nargs=len(axes), metavar=tuple(axes), help=spacing_help)
+        parser.add_argument("--fps", type=_positive, metavar="F", help="frames a second, in place of the file's")
+        parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    _phantom(actions, kind)
+    convert = _command(actions, "convert", "convert a track to another format", f"{kind} convert {labels} --out a.csv")
+    convert.add_argument("track", type=Path, metavar="TRACK", help="the file to read")
+    _output(convert, "FILE", "the file to write", required=True)
+    return track, convert
+
+
+def _track(actions: Any, example: str, methods: list[str]) -> argparse.ArgumentParser:
     parser = _command(actions, "track", "track recordings, or a whole study", example)
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="recordings, or folders to search")
     _output(parser, "DIR", "the folder for the results", required=True)
     parser.add_argument("--anchors", type=Path, metavar="FILE", help="values that you set, which the track keeps")
     _model(parser, "a model that `train` wrote (default: the bundled one)")
-    parser.add_argument("--method", choices=METHODS[kind], default=METHODS[kind][0], help="default: %(default)s")
-    _calibration(parser, kind)
+    parser.add_argument("--method", choices=methods, default=methods[0], help="default: %(default)s")
     parser.add_argument("--frames", type=_frame_range, metavar="FIRST:LAST", help="only these, counted from 0")
     parser.add_argument("--as-sequence", action="store_true", help="the inputs are the frames of one recording")
     parser.add_argument("--subjects", type=Path, metavar="FILE", help="a CSV of file and subject, for pseudonyms")
     parser.add_argument("--no-report", action="store_true", help="write no pages")
-    _scheduler(parser)
-    if kind == "fetal":
-        parser.add_argument("--radius", type=_positive, metavar="PX", help="the heart's radius (default: found)")
-        parser.add_argument("--particles", type=_count, metavar="N", help="the particle filter's size")
-        parser.set_defaults(anchor_frame=None)
-        return
-    _anchor_frame(parser)
-    parser.add_argument("--candidates", type=_count, metavar="N", help="candidates for each landmark and frame")
-    parser.add_argument("--fusion-weight", type=_fraction, metavar="W", help="optical flow's share in the fusion")
-    for name in KEY_FRAMES:
-        option = name.replace("_", "-")
-        parser.add_argument(f"--{option}", type=_whole, metavar="FRAME", help=f"your choice of {option}")
+    return parser
 
 
-def _train(actions: Any, kind: str) -> None:
+def _train(actions: Any, kind: str) -> argparse.ArgumentParser:
     parser = _command(actions, "train", "train a model on accepted tracks", f"{kind} train dataset --out model.npz")
-    _dataset(parser, kind)
+    _dataset(parser)
     _output(parser, "MODEL", "the model's file", required=True)
     parser.add_argument("--no-evaluate", action="store_true", help="skip the cross-validation that follows training")
+    return parser
 
 
-def _evaluate(actions: Any, kind: str) -> None:
+def _evaluate(actions: Any, kind: str) -> argparse.ArgumentParser:
     example = f"{kind} evaluate dataset --out evaluation.html"
     parser = _command(actions, "evaluate", "measure the error against accepted tracks", example)
-    _dataset(parser, kind)
+    _dataset(parser)
     against = parser.add_mutually_exclusive_group()
     _model(against, "test this model, or `bundled` (default: cross-validate by subject)")
     against.add_argument("--compare", type=Path, metavar="DATASET", help="compare these annotations with DATASET's")
     _output(parser, "FILE", "also write the figures and tables as a page", default=None)
+    return parser
 
 
 def _phantom(actions: Any, kind: str) -> None:
@@ -114,21 +137,6 @@ def _phantom(actions: Any, kind: str) -> None:
         "--count", type=_count, metavar="N", help="how many subjects (default: 4, or the whole test set)"
     )
     parser.add_argument("--test-set", action="store_true", help="the frozen test set, on which no model is trained")
-
-
-def _convert(actions: Any, kind: str) -> None:
-    if kind == "fetal":
-        parser = _command(
-            actions, "convert", "convert a track between CSV and .tk", "fetal convert clip.tk --out clip.csv"
-        )
-        parser.add_argument("--recording", type=Path, metavar="FILE", help="the clip, whose size a .tk file states")
-        parser.set_defaults(anchor_frame=None)
-    else:
-        example = "tee convert hinges.mrk.json --anchor-frame 4 --out hinges.csv"
-        parser = _command(actions, "convert", "convert Slicer's points to a track", example)
-        _anchor_frame(parser)
-    parser.add_argument("track", type=Path, metavar="TRACK", help="the file to read")
-    _output(parser, "FILE", "the file to write", required=True)
 
 
 def _parser(commands: Any, name: str, summary: str, example: str) -> argparse.ArgumentParser:
@@ -163,24 +171,8 @@ def _model(parser: Any, summary: str) -> None:
     parser.add_argument("--model", type=Path, metavar="FILE", help=summary)
 
 
-def _anchor_frame(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--anchor-frame", type=_whole, metavar="N", help="the frame of .mrk.json or .fcsv points")
-
-
-def _scheduler(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-
-
-def _calibration(parser: argparse.ArgumentParser, kind: str) -> None:
-    axes = ("X", "Y") if kind == "fetal" else ("I", "J", "K")
-    parser.add_argument("--spacing", type=_positive, nargs=len(axes), metavar=axes, help="mm, in place of the file's")
-    parser.add_argument("--fps", type=_positive, metavar="F", help="frames a second, in place of the file's")
-
-
-def _dataset(parser: argparse.ArgumentParser, kind: str) -> None:
+def _dataset(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", type=Path, metavar="DATASET", help="a folder of subjects, or a reviewed study")
-    _calibration(parser, kind)
-    _scheduler(parser)
 
 
 def _number(text: str, convert: Any, low: float, high: float, wanted: str) -> Any:

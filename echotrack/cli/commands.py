@@ -1,18 +1,18 @@
 """One function for each command. Each returns the exit status."""
 
-import importlib
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from echotrack.atomic import replacing
+from echotrack.atomic import write_files
 from echotrack.cases import Case, Table
-from echotrack.cli.arguments import KEY_FRAMES, option_of
+from echotrack.cli.arguments import option_of
 from echotrack.cli.terminal import progress_bar, say, warn
 from echotrack.errors import (
     OVERWRITE,
     FileError,
     InputError,
+    Remedy,
     blaming,
 )
 from echotrack.io.models import read_model
@@ -22,28 +22,20 @@ from echotrack.jobs.compiling import announce_compiling
 from echotrack.jobs.runners import cluster_mapper
 from echotrack.jobs.single import Outcome
 from echotrack.jobs.study.study import Study
+from echotrack.kinds import KINDS
+from echotrack.kinds.kind import Kind
+from echotrack.methods import KEY_FRAMES
 from echotrack.report.words import as_text, headline
 from echotrack.results.stored import SUMMARY
 from echotrack.results.summary import read_json
-from echotrack.tracks import FetalTrack, csv_lines
+from echotrack.tracks import csv_lines
 
-TRACKER_OPTIONS = (
-    "method",
-    "seed",
-    "model",
-    "spacing",
-    "fps",
-    "frames",
-    "radius",
-    "particles",
-    "candidates",
-    "fusion_weight",
-)
+TRACKER_OPTIONS = ("method", "seed", "model", "spacing", "fps", "frames")
 
 
 def track(arguments: Namespace) -> int:
     given = vars(arguments)
-    options = {name: given.get(name) for name in TRACKER_OPTIONS}
+    options = {name: given.get(name) for name in (*TRACKER_OPTIONS, *arguments.own_options)}
     options["key_frames"] = {name: given[name] for name in KEY_FRAMES if given.get(name) is not None} or None
     outcomes: list[Outcome] = []
 
@@ -53,7 +45,9 @@ def track(arguments: Namespace) -> int:
             warn(f"echotrack: {outcome.error.worded(option_of)}")
             return
         summary = read_json(arguments.out / name / SUMMARY)
-        say(f"{arguments.out / name}: {headline(summary)}{'' if outcome.files else ' (done earlier)'}")
+        say(
+            f"{arguments.out / name}: {headline(_kind(arguments), summary)}{'' if outcome.files else ' (done earlier)'}"
+        )
         for note in filter(None, [summary.get("advice"), *summary["notes"]]):
             say(f"  {note}")
 
@@ -85,7 +79,9 @@ def train(arguments: Namespace) -> int:
     cases = _cases(arguments)
     announce_compiling()
     with progress_bar() as progress, blaming(arguments.dataset):
-        model = _method(arguments).train(cases, seed=arguments.seed, threads=arguments.threads, progress=progress)
+        model = (
+            _kind(arguments).library().train(cases, seed=arguments.seed, threads=arguments.threads, progress=progress)
+        )
     model.save(arguments.out)
     say(f"{arguments.out}: trained on {learning.describe(cases)}.")
     if len({case.subject for case in cases}) < 2:
@@ -102,8 +98,8 @@ def evaluate(arguments: Namespace) -> int:
         page = page if page.suffix.lower() in (".html", ".htm") else page / "evaluation.html"
         _refuse_before_long_work(page, arguments.overwrite)
     if arguments.compare:
-        pairs = learning.paired_tracks(arguments.kind, arguments.dataset, arguments.compare)
-        title, tables = "Agreement", _method(arguments).compare(pairs)
+        pairs = learning.paired_tracks(_kind(arguments), arguments.dataset, arguments.compare)
+        title, tables = "Agreement", _kind(arguments).library().compare(pairs)
         description = f"A second set of annotations against the first. Recordings that both label: {len(pairs)}."
     else:
         path = None if arguments.model == Path("bundled") else arguments.model
@@ -116,17 +112,17 @@ def evaluate(arguments: Namespace) -> int:
     if page is not None:
         from echotrack.report.pages import evaluation_page
 
-        _write(page, evaluation_page(arguments.kind, title, description, tables), overwrite=True)
+        _write(page, evaluation_page(_kind(arguments), title, description, tables), overwrite=True)
     say(description)
     _show(tables)
     return 0
 
 
 def phantom(arguments: Namespace) -> int:
-    seeds = learning.phantom_seeds(arguments.kind, arguments.seed, arguments.count, test_set=arguments.test_set)
+    seeds = learning.phantom_seeds(_kind(arguments), arguments.seed, arguments.count, test_set=arguments.test_set)
     with progress_bar() as progress:
         learning.write_phantoms(
-            arguments.kind,
+            _kind(arguments),
             arguments.out,
             seeds,
             overwrite=arguments.overwrite,
@@ -141,9 +137,9 @@ def demo(arguments: Namespace) -> int:
     from echotrack.jobs.demo import run_demo
 
     announce_compiling()
-    for kind in ("fetal", "tee"):
+    for kind in KINDS.values():
         with progress_bar() as progress:
-            folder = arguments.out / kind
+            folder = arguments.out / kind.name
             summary = run_demo(
                 kind,
                 folder,
@@ -152,21 +148,18 @@ def demo(arguments: Namespace) -> int:
                 threads=arguments.threads,
                 progress=progress,
             )
-        say(f"{folder}: {headline(summary)}. Open overlay.gif or report.html there.")
+        say(f"{folder}: {headline(kind, summary)}. Open overlay.gif or report.html there.")
     return 0
 
 
 def convert(arguments: Namespace) -> int:
     from echotrack.io.readers import read_cine
     from echotrack.io.tk import write_tk
-    from echotrack.io.track_files import read_track
 
-    read = read_track(arguments.track, frame=arguments.anchor_frame)
-    if isinstance(read, FetalTrack) != (arguments.kind == "fetal"):
-        raise FileError(arguments.track, f"is not a {arguments.kind} track; use the other command.")
-    if isinstance(read, FetalTrack) and arguments.out.suffix.lower() == ".tk":
+    read: Any = _kind(arguments).read_track(arguments.track, arguments.anchor_frame)
+    if arguments.out.suffix.lower() == ".tk" and "recording" in arguments:
         if arguments.recording is None:
-            raise InputError("A .tk file states the image's size; give the clip with --recording.")
+            raise InputError("A .tk file states the image's size", Remedy("give the clip", "recording"))
         write_tk(arguments.out, read, read_cine(arguments.recording).frames.shape[1:], overwrite=arguments.overwrite)
     else:
         read.save(arguments.out, overwrite=arguments.overwrite)
@@ -193,18 +186,22 @@ def study(arguments: Namespace) -> int:
     return 0
 
 
-def _method(arguments: Namespace) -> Any:
-    return importlib.import_module(f"echotrack.{arguments.kind}")
+def _kind(arguments: Namespace) -> Kind:
+    return KINDS[arguments.kind]
 
 
 def _cases(arguments: Namespace) -> list[Case]:
-    return learning.labelled_cases(arguments.kind, arguments.dataset, spacing=arguments.spacing, fps=arguments.fps)
+    return learning.labelled_cases(_kind(arguments), arguments.dataset, spacing=arguments.spacing, fps=arguments.fps)
 
 
 def _evaluation(arguments: Namespace, cases: list[Case], model: Any) -> list[Table]:
     with cluster_mapper(arguments.scheduler) as mapper, progress_bar() as progress, blaming(arguments.dataset):
-        return _method(arguments).evaluate(
-            cases, model=model, seed=arguments.seed, threads=arguments.threads, progress=progress, mapper=mapper
+        return (
+            _kind(arguments)
+            .library()
+            .evaluate(
+                cases, model=model, seed=arguments.seed, threads=arguments.threads, progress=progress, mapper=mapper
+            )
         )
 
 
@@ -221,5 +218,4 @@ def _refuse_before_long_work(path: Path, overwrite: bool) -> None:
 
 
 def _write(path: Path, content: bytes, *, overwrite: bool) -> None:
-    with replacing(path, overwrite=overwrite) as temporary:
-        temporary.write_bytes(content)
+    write_files(path.parent, {path.name: content}, overwrite=overwrite)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -23,7 +23,7 @@ from echotrack.errors import (
 from echotrack.io.formats import catalogue
 from echotrack.io.readers import Source, natural_order, read_recording
 from echotrack.io.track_files import read_track
-from echotrack.recordings import Cine, Recording, Volumes
+from echotrack.recordings import Cine, Recording
 from echotrack.tracks import Track
 
 TRACK_SUFFIX = ".track.csv"
@@ -88,7 +88,7 @@ def read_calibrated(kind: str, source: Source, settings: Mapping[str, Any]) -> R
 
 
 def require_spacing(path: object, recording: Recording) -> None:
-    if isinstance(recording, Volumes) and not recording.spacing_known:
+    if recording.lacks_spacing:
         raise FileError(path, f"has no usable spacing ({recording.spacing_source})", GIVE_SPACING)
 
 
@@ -108,16 +108,19 @@ def add_case(
     check_subject(subject)
     if scan_area is None:
         scan_area = track.findings.get("scan_area_px")
-    if scan_area is None and isinstance(recording, Cine):
+    if scan_area is None and recording.MAY_SHOW_TEXT:
         raise InputError("Text outside the scan may name the patient; give scan_area=echotrack.fetal.scan_area(cine).")
     home = Path(folder) / subject
     path = next(path for number in count(1) if not (path := home / f"case-{number:03}.seq.nrrd").exists())
-    within = track.rows(np.isin(track.frame, recording.frame_numbers))
     times_s = np.full(len(recording.frames), np.nan) if recording.times_s is None else recording.times_s
-    numbers = within.frame - recording.first_frame
+
+    def renumbered(table: Track) -> Track:
+        numbers = table.frame - recording.first_frame
+        return replace(table, frame=numbers, time_s=times_s[numbers] - times_s[0])
+
     write_sequence(path, recording, scan_area)
     try:
-        replace(within, frame=numbers, time_s=times_s[numbers] - times_s[0]).save(f"{path}{TRACK_SUFFIX}")
+        track.on_frames(recording.frame_numbers).each_table(renumbered).save(f"{path}{TRACK_SUFFIX}")
     except BaseException:
         path.unlink()
         raise
@@ -144,11 +147,9 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
     """Write a `.seq.nrrd` that Slicer opens, one frame at a time. Unknown spacing is written as 1 mm."""
     from isal import igzip  # Slicer's own process reads this module, and lacks that library
 
-    count, *sides = recording.frames.shape
-    if isinstance(recording, Cine):
-        ijk_to_lps, sides = np.diag([*(recording.mm_per_pixel or (1.0, 1.0)), 1.0, 1.0]), [1, *sides]
-    else:
-        ijk_to_lps = recording.ijk_to_ras * np.array([[-1], [-1], [1], [1]]) + 0.0
+    count, sides = len(recording.frames), (1, *recording.frames.shape[1:])[-3:]
+    placed = recording if recording.known_spacing_mm else recording.with_spacing([1.0] * len(recording.AXES))
+    ijk_to_lps = placed.ijk_to_ras * np.array([[-1], [-1], [1], [1]]) + 0.0
     i, j, k, origin = ("({!r},{!r},{!r})".format(*column) for column in ijk_to_lps[:3].T.tolist())
     is_timed = recording.times_s is not None
     index = np.arange(count) if recording.times_s is None else np.round(recording.times_s - recording.times_s[0], 9)
@@ -167,7 +168,7 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
         "axis 3 index type:=numeric",
         f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
     ]
-    mask = scan_mask(recording, scan_area) if isinstance(recording, Cine) and scan_area is not None else np.uint8(1)
+    mask = np.uint8(1) if scan_area is None else scan_mask(cast(Cine, recording), scan_area)
     with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         file.write("\n".join([*header, "\n"]).encode("ascii"))
         with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:

@@ -15,7 +15,7 @@ from typing import Any
 
 from echotrack.errors import FileError
 from echotrack.io.limits import MAX_TABLE_BYTES, decoding
-from echotrack.tracks import FORMULA_STARTS
+from echotrack.tracks.table import FORMULA_STARTS
 
 DELIMITERS = ",;\t|"
 SYNONYMS = {"filename": "file", "file_name": "file", "path": "file", "pseudonym": "subject", "subject_id": "subject"}

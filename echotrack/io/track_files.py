@@ -12,13 +12,16 @@ from echotrack.errors import FileError, Remedy
 from echotrack.io import markups, tk
 from echotrack.io.limits import MAX_FRAMES
 from echotrack.io.tables import Row, read_rows
-from echotrack.tracks import HINGES, OTHER_VIEW, TEXT_COLUMNS, FetalTrack, LandmarkTrack, Track
+from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, FetalTrack, LandmarkTrack, Track
+from echotrack.tracks.table import companion_path
 
 # Our own names are recognised in any letter case, and with a space or hyphen inside.
-OWN_NAMES = {"view": ("4C", "LVOT", "3V", OTHER_VIEW), "landmark": HINGES}
+OWN_NAMES = {"view": VIEWS, "landmark": HINGES}
 CODES = {"visible": (0, 1, 2), "mirrored": (0, 1)}
 WORDS_FOR_CODES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-ALL_COLUMNS = list(dict.fromkeys(FetalTrack.columns() + LandmarkTrack.columns()))
+TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
+LAYOUTS = [layout for track in TRACK_TYPES for layout in (track, *track.COMPANIONS.values())]
+ALL_COLUMNS = list(dict.fromkeys(name for layout in LAYOUTS for name in layout.columns()))
 NUMERIC_COLUMNS = [name for name in ALL_COLUMNS if name not in TEXT_COLUMNS]
 
 
@@ -41,29 +44,48 @@ def read_track(path: PathLike, *, frame: int | None = None) -> Track:
     elif suffix == ".tk":
         rows = tk.read_rows(path)
     else:
-        rows = read_rows(path, ["frame"], ALL_COLUMNS, NUMERIC_COLUMNS)
+        rows = _csv_rows(path)
     if not rows:
         raise FileError(path, "has no rows or points; add at least one.")
-    return _track(path, rows)
+    track_type, companion = _layout(path, set(rows[0].cells))
+    if companion:
+        return replace(
+            track_type.from_columns([]), companions={companion: _table(rows, track_type.COMPANIONS[companion])}
+        )
+    companions = {}
+    for name, layout in track_type.COMPANIONS.items():
+        beside = companion_path(path, name)
+        if suffix == ".csv" and beside.exists() and (more := _csv_rows(beside)):
+            companions[name] = _table(more, layout)
+    return replace(_table(rows, track_type), companions=companions)
 
 
-def _track(path: Path, rows: list[Row]) -> Track:
-    present = set(rows[0].cells)
-    layouts = [layout for layout in (FetalTrack, LandmarkTrack) if present & _anchor_columns(layout.ANCHORS.values())]
-    if len(layouts) != 1:
+def _csv_rows(path: Path) -> list[Row]:
+    return read_rows(path, ["frame"], ALL_COLUMNS, NUMERIC_COLUMNS)
+
+
+def _layout(path: Path, present: set[str]) -> tuple[type[Track], str | None]:
+    """The type of track that has these columns and, if they are a companion's, its name."""
+    matches = [layout for layout in TRACK_TYPES if present & _anchor_columns(layout.ANCHORS.values())]
+    if len(matches) != 1:
         raise FileError(
             path, "needs either fetal columns (x_px, y_px, ...) or landmark and ras_r_mm, ras_a_mm, ras_s_mm."
         )
-    layout: Any = layouts[0]
+    companions = matches[0].COMPANIONS.items()
+    return matches[0], next((name for name, layout in companions if set(layout.KEYS) <= present), None)
+
+
+def _table(rows: list[Row], layout: Any) -> Any:
     values = [_values(row, layout) for row in rows]
-    seen: dict[tuple[int, str], int] = {}
+    seen: dict[tuple[Any, ...], int] = {}
     for row, value in zip(rows, values, strict=True):
-        key = (value["frame"], value.get("landmark", ""))
+        frame, *names = key = tuple(value[name] for name in layout.KEYS)
         if seen.setdefault(key, row.line) != row.line:
-            raise row.error(f"{key[1]} frame {key[0]} is also on {row.counted_as} {seen[key]}; keep one.".lstrip())
-    track = layout.from_columns(**{name: [value[name] for value in values] for name in layout.columns()})
-    track = track.rows(np.argsort(track.frame, kind="stable"))
-    return track if "anchored" in present else track.all_anchored()
+            which = " ".join([*map(str, names), f"frame {frame}"])
+            raise row.error(f"{which} is also on {row.counted_as} {seen[key]}; keep one.")
+    table = layout.from_columns(**{name: [value[name] for value in values] for name in layout.columns()})
+    table = table.rows(np.argsort(table.frame, kind="stable"))
+    return table if "anchored" in rows[0].cells else table.all_anchored()
 
 
 def _anchor_columns(groups: Iterable[tuple[str, ...]]) -> set[str]:

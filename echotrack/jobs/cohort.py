@@ -1,6 +1,5 @@
 """Tracks one recording or hundreds into a study folder, and resumes where it stopped."""
 
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -15,6 +14,8 @@ from echotrack.jobs import runners
 from echotrack.jobs.single import Job, Outcome, report_files
 from echotrack.jobs.study.inputs import Input, find_inputs, read_subjects
 from echotrack.jobs.study.study import Study
+from echotrack.kinds import KINDS
+from echotrack.kinds.kind import Kind
 from echotrack.progress import Progress, reporting, silent
 from echotrack.results.stored import REPORT, THUMBNAIL, TRACK, Result
 from echotrack.threads import thread_count
@@ -53,7 +54,7 @@ def track_study(
     thread_count(threads)
     study = Study(out, create=kind)
     names = study.enrol(found, read_subjects(Path(subjects), found) if subjects else None)
-    template = _template(kind, options or {}, anchor_frame, report)
+    template = _template(KINDS[kind], options or {}, anchor_frame, report)
     jobs = [_job(template, name, one, anchors) for name, one in zip(names, found, strict=True)]
     for job in jobs:
         if (study.folder / job.name).is_file():
@@ -111,11 +112,11 @@ def refresh_pages(out: PathLike, *, progress: Progress = silent) -> None:
     _write_index(study)
 
 
-def _template(kind: str, options: Mapping[str, Any], anchor_frame: int | None, report: bool) -> Job:
+def _template(kind: Kind, options: Mapping[str, Any], anchor_frame: int | None, report: bool) -> Job:
     settings = {name: value for name, value in options.items() if value is not None and name != "threads"}
     model = Path(settings.pop("model")).absolute() if "model" in settings else None
-    sha256 = read_model(kind, model).sha256
-    method = settings.get("method") or importlib.import_module(f"echotrack.{kind}").METHODS[0]
+    sha256 = read_model(kind.name, model).sha256
+    method = settings.get("method") or kind.default_method
     return Job(
         kind=kind,
         name="",
@@ -192,4 +193,4 @@ def _write_index(study: Study) -> None:
                 thumbnail=(shown / THUMBNAIL).read_bytes() if shown else None,
             )
         )
-    write_files(study.folder, {INDEX: index_page(study.kind, entries)})
+    write_files(study.folder, {INDEX: index_page(KINDS[study.kind], entries)})

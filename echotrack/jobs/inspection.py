@@ -13,7 +13,7 @@ from echotrack.errors import (
 from echotrack.io.readers import read_cine, read_volumes
 from echotrack.jobs.study.inputs import Input, find_inputs
 from echotrack.progress import Progress, reporting, silent
-from echotrack.recordings import Cine, Recording
+from echotrack.recordings import Recording
 from echotrack.results.summary import describe_recording
 from echotrack.threads import thread_map
 
@@ -35,7 +35,7 @@ def _row(one: Input) -> list[Any]:
     return [
         one.name,
         "yes",
-        "2D" if isinstance(recording, Cine) else "3D",
+        f"{len(recording.AXES)}D",
         found["frame_count"],
         " x ".join(map(str, found["size_px"])),
         found["spacing_mm"] and " x ".join(f"{value:.4g}" for value in found["spacing_mm"]),

@@ -1,6 +1,5 @@
 """The cases that training and evaluation take: from a dataset, from a reviewed study, or simulated."""
 
-import importlib
 from collections.abc import Sequence
 from itertools import count, islice
 from pathlib import Path
@@ -9,21 +8,21 @@ from typing import Any
 from echotrack.cases import Case
 from echotrack.errors import FileError, InputError, Remedy
 from echotrack.io.datasets import TRACK_SUFFIX, labelled_files, read_dataset, write_sequence
-from echotrack.io.track_files import read_track
 from echotrack.jobs.study.register import REGISTER
 from echotrack.jobs.study.study import Study
+from echotrack.kinds.kind import Kind
 from echotrack.progress import Progress, reporting, silent
 from echotrack.threads import thread_map
-from echotrack.tracks import FetalTrack, Track
+from echotrack.tracks import Track
 
 DEFAULT_PHANTOMS = 4
 
 
-def labelled_cases(kind: str, folder: Path, **calibration: Any) -> list[Case]:
+def labelled_cases(kind: Kind, folder: Path, **calibration: Any) -> list[Case]:
     """A dataset's cases, or a study's accepted ones, which keep the calibration that they were tracked with."""
     if not (folder / REGISTER).exists():
-        return read_dataset(folder, kind, **calibration)
-    cases = Study(folder, create=kind).accepted_cases()
+        return read_dataset(folder, kind.name, **calibration)
+    cases = Study(folder, create=kind.name).accepted_cases()
     if not cases:
         raise FileError(folder, "is a study with no accepted cases; review it in Slicer first.")
     return cases
@@ -34,27 +33,22 @@ def describe(cases: Sequence[Case]) -> str:
     return f"{len(cases)} recording{'s' * (len(cases) != 1)} of {subjects} subject{'s' * (subjects != 1)}"
 
 
-def paired_tracks(kind: str, first: Path, second: Path) -> list[tuple[Track, Track]]:
+def paired_tracks(kind: Kind, first: Path, second: Path) -> list[tuple[Track, Track]]:
     """The labels that two datasets hold for the same paths. The second needs no copy of the recordings."""
     ours, theirs = (
         {path.relative_to(root): labels for path, labels in labelled_files(root)} for root in (first, second)
     )
-    pairs = [(_read(kind, labels), _read(kind, theirs[path])) for path, labels in ours.items() if path in theirs]
+    pairs = [
+        (kind.read_track(labels), kind.read_track(theirs[path])) for path, labels in ours.items() if path in theirs
+    ]
     if not pairs:
         raise FileError(second, f"labels none of the recordings of {first}; use the same sub-folders and file names.")
     return pairs
 
 
-def _read(kind: str, labels: Path) -> Track:
-    track = read_track(labels)
-    if isinstance(track, FetalTrack) != (kind == "fetal"):
-        raise FileError(labels, f"is not a {kind} track; use the other command.")
-    return track
-
-
-def phantom_seeds(kind: str, first: int, wanted: int | None, *, test_set: bool = False) -> list[int]:
+def phantom_seeds(kind: Kind, first: int, wanted: int | None, *, test_set: bool = False) -> list[int]:
     """The frozen test set's seeds, or seeds from `first` that are never among them."""
-    frozen = list(importlib.import_module(f"echotrack.{kind}").TEST_SEEDS)
+    frozen = list(kind.library().TEST_SEEDS)
     if not test_set:
         return list(islice((seed for seed in count(first) if seed not in frozen), wanted or DEFAULT_PHANTOMS))
     if (wanted or 0) > len(frozen):
@@ -63,7 +57,7 @@ def phantom_seeds(kind: str, first: int, wanted: int | None, *, test_set: bool =
 
 
 def write_phantoms(
-    kind: str,
+    kind: Kind,
     folder: Path,
     seeds: Sequence[int],
     *,
@@ -72,7 +66,7 @@ def write_phantoms(
     progress: Progress = silent,
 ) -> None:
     """Write a dataset with one subject for each seed."""
-    phantom = importlib.import_module(f"echotrack.{kind}").phantom
+    phantom = kind.library().phantom
 
     def write(seed: int) -> None:
         recording, truth = phantom(seed)

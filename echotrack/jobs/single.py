@@ -1,7 +1,6 @@
 """Tracks one recording. A job only reads, so it can run in any process or on any machine, and be run twice."""
 
 import hashlib
-import importlib
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +20,11 @@ from echotrack.io.datasets import read_calibrated
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile, read_model
 from echotrack.io.track_files import read_track
+from echotrack.kinds import KINDS
+from echotrack.kinds.kind import Kind
+from echotrack.measure.measurement import (
+    Summary,
+)
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Recording
 from echotrack.results.stored import REPORT, THUMBNAIL, result_files
@@ -33,7 +37,7 @@ NOT_FOR_THE_TRACKER = ("spacing", "fps", "key_frames")
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    kind: str
+    kind: Kind
     name: str
     source: Path | list[Path]
     settings: Mapping[str, Any]  # all that decides the result, but for the files
@@ -98,22 +102,22 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
         return Outcome.failed(job, type(error).__name__, traceback.format_exc())
 
 
-def report_files(name: str, recording: Recording, track: Track, summary: Mapping[str, Any]) -> dict[str, bytes]:
+def report_files(name: str, recording: Recording, track: Track, summary: Summary) -> dict[str, bytes]:
     from echotrack.report.recording_page import recording_page
 
-    page, thumbnail = recording_page(name, recording, track, summary)
+    page, thumbnail = recording_page(KINDS[summary["kind"]], name, recording, track, summary)
     return {REPORT: page, THUMBNAIL: thumbnail}
 
 
 def _track(job: Job, progress: Progress) -> dict[str, bytes]:
     fingerprint = job.fingerprint()
     progress("Reading", 0.0)
-    recording = read_calibrated(job.kind, job.source, job.settings)
+    recording = read_calibrated(job.kind.name, job.source, job.settings)
     excerpt = recording.excerpt(job.settings.get("frames"))
     anchors: Any = None
     if job.anchors:
         anchors = read_track(job.anchors, frame=job.anchor_frame)
-        if not len(anchors.anchors()):
+        if not anchors.anchor_count:
             raise FileError(job.anchors, "marks nothing as set by you; fill in its `anchored` column, or remove it.")
         with blaming(job.anchors):
             usable_anchors(anchors, recording, excerpt)
@@ -121,10 +125,9 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
         if frame not in excerpt.frame_numbers:
             raise InputError(f"It has no frame {frame}", Remedy("choose a frame that is tracked", name))
 
-    model = _model(job.kind, job.model, job.model_sha256)
+    model = _model(job.kind.name, job.model, job.model_sha256)
     options = {name: value for name, value in job.settings.items() if name not in NOT_FOR_THE_TRACKER}
-    method = importlib.import_module(f"echotrack.{job.kind}")
-    tracker = method.Tracker(recording, model=model, threads=job.threads, **options)
+    tracker = job.kind.library().Tracker(recording, model=model, threads=job.threads, **options)
     track = tracker.track(anchors, progress=progress)
     summary = build_summary(job.kind, track, tracker.recording, model, job.settings)
     files = result_files(track, summary, **fingerprint)

@@ -1,14 +1,29 @@
 """Measurements from a fetal track."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from echotrack.measure.measurement import (
+    BPM,
+    FRAMES,
+    MM,
+    PIXELS,
+    PLAIN,
+    RATIO,
+    Measurement,
+    Prominence,
+    of_known,
+    rounded,
+    values_of,
+)
 from echotrack.measure.runs import stretches
 from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
+NO_HEART = "No heart was found. If there is one, mark its centre on a frame and track again."
 DOUBTFUL_CONFIDENCE = 0.5
 IRREGULAR_SHARE = 0.15  # by which an early or late beat differs from the median of those around it
 ERRATIC_SHARE = 0.1  # of steps that run backwards, beyond which phases give no beats
@@ -20,52 +35,77 @@ def shows_heart(track: FetalTrack) -> np.ndarray:
     return (track.visible != HIDDEN) & ((track.visible > HIDDEN) | np.isfinite(track.x_px))
 
 
-def summarise(track: FetalTrack, *, mm_per_pixel: tuple[float, float] | None = None) -> dict[str, Any]:
-    """The measurements of `summary.json`. docs/fetal-method.md defines them."""
-    track = track.rows(np.argsort(track.frame, kind="stable"))
-    seen = shows_heart(track)
-    diastoles, systoles = landmarks_of_beat(track, 0), landmarks_of_beat(track, np.pi)
-    beats = _beats(track, diastoles, systoles)
-    lengths_s = [beat["length_s"] for beat in beats if beat["length_s"]]
-    radius = _number(np.median, track.radius_px[seen], 2)
-    views = np.where(seen, track.view, "")
-    summary = {
-        "atrial_rate_bpm": None,
-        **(
-            {}
-            if seen.any()
-            else {"advice": "No heart was found. If there is one, mark its centre on a frame and track again."}
-        ),
+class Heart:
+    """What the measurements are taken from."""
+
+    def __init__(self, track: FetalTrack, mm_per_pixel: Sequence[float] | None) -> None:
+        self.track = track = track.rows(np.argsort(track.frame, kind="stable"))
+        self.seen = shows_heart(track)
+        self.views = np.where(self.seen, track.view, "")
+        self.diastoles, self.systoles = landmarks_of_beat(track, 0), landmarks_of_beat(track, np.pi)
+        self.beats = _beats(track, self.diastoles, self.systoles)
+        self.radius_px = round(of_known(np.median, track.radius_px[self.seen]), 2)
+        self.radius_mm = self.radius_px * mm_per_pixel[0] if mm_per_pixel else None
+
+    def rate_bpm(self) -> float:
+        beat_s = of_known(np.mean, [beat["length_s"] or None for beat in self.beats])
+        return 60 / beat_s if np.isfinite(beat_s) else of_known(np.mean, self.track.heart_rate_bpm[self.seen])
+
+    def frames_per_beat(self) -> float:
+        lengths = [beat["length_frames"] for beat in self.beats]
+        return of_known(np.mean, lengths or [self.track.findings.get("frames_per_beat")])
+
+
+# fmt: off
+MEASUREMENTS: list[Measurement[Heart]] = [
+    Measurement("found", "Heart found", PLAIN, "Whether any frame shows a heart.", lambda heart: heart.seen.any()),
+    Measurement("heart_rate", "Heart rate", BPM, "The ventricles' rate, from the mean length of the whole beats.",
+                Heart.rate_bpm, decimals=1, prominence=Prominence.HEADLINE),
+    Measurement("atrial_rate", "Atrial rate", BPM, "Given only where the atria were seen to beat faster.",
+                lambda heart: heart.track.findings.get("atrial_rate_bpm"), decimals=1, prominence=Prominence.PANEL),
+    Measurement("frames_per_beat", "Frames a beat", FRAMES, "The mean length of the whole beats.",
+                Heart.frames_per_beat, decimals=2, prominence=Prominence.PANEL),
+    Measurement("atrial_frames_per_beat", "Frames an atrial beat", FRAMES, "Given with the atrial rate.",
+                lambda heart: heart.track.findings.get("atrial_frames_per_beat"), decimals=1),
+    Measurement("beat_count", "Beats", PLAIN, "Whole beats, from one end-diastole to the next.",
+                lambda heart: len(heart.beats), prominence=Prominence.PANEL),
+    Measurement("irregular_beat_count", "Irregular beats", PLAIN, "Beats 15% off the median of their neighbours.",
+                lambda heart: sum(beat["irregular"] for beat in heart.beats), prominence=Prominence.PANEL),
+    Measurement("views_seen", "Views seen", PLAIN, "In the order in which they first appear.",
+                lambda heart: ", ".join(filter(None, dict.fromkeys(heart.views))) or None, prominence=Prominence.PANEL),
+    Measurement("visible_share", "Share of frames with a heart", RATIO, "Obscured frames count.",
+                lambda heart: of_known(np.mean, heart.seen)),
+    Measurement("tracking_radius", "Tracking radius", PIXELS, "The median radius of the circle that is drawn.",
+                lambda heart: heart.radius_px, decimals=2),
+    Measurement("tracking_radius", "Tracking radius", MM, "The median radius of the circle that is drawn.",
+                lambda heart: heart.radius_mm, decimals=2, prominence=Prominence.REPORT),
+    Measurement("mean_confidence", "Mean confidence", RATIO, "The mean over all frames, from 0 to 1.",
+                lambda heart: of_known(np.mean, heart.track.confidence), prominence=Prominence.REPORT),
+]
+# fmt: on
+
+
+def summarise(track: FetalTrack, *, mm_per_pixel: Sequence[float] | None = None) -> dict[str, Any]:
+    """The measurements of `summary.json`, and the lists that they rest on."""
+    heart = Heart(track, mm_per_pixel)
+    track, views = heart.track, heart.views
+    return {
+        **({} if heart.seen.any() else {"advice": NO_HEART}),
         **track.findings,
-        "found": bool(seen.any()),
-        "heart_rate_bpm": round(60 / float(np.mean(lengths_s)), 1)
-        if lengths_s
-        else _number(np.mean, track.heart_rate_bpm[seen], 1),
-        "frames_per_beat": _number(
-            np.mean, [beat["length_frames"] for beat in beats] or [track.findings.get("frames_per_beat")], 2
-        ),
-        "beat_count": len(beats),
-        "irregular_beat_count": sum(beat["irregular"] for beat in beats),
-        "beats": beats,
-        "end_diastole_frames": [round(frame) for run in diastoles for frame in run],
-        "end_systole_frames": [round(frame) for run in systoles for frame in run],
-        "visible_share": _number(np.mean, seen, 3),
+        **values_of(MEASUREMENTS, heart),
+        "beats": heart.beats,
+        "end_diastole_frames": [round(frame) for run in heart.diastoles for frame in run],
+        "end_systole_frames": [round(frame) for run in heart.systoles for frame in run],
         "view_stretches": [
             {"view": views[first], "first_frame": int(track.frame[first]), "last_frame": int(track.frame[last])}
             for first, last in stretches(views)
             if views[first]
         ],
         "best_frames": {view: _best_frame(track, views == view) for view in dict.fromkeys(views) if view},
-        "tracking_radius_px": radius,
-        "tracking_radius_mm": round(radius * mm_per_pixel[0], 2) if radius and mm_per_pixel else None,
         "mm_per_pixel": list(mm_per_pixel) if mm_per_pixel else None,
-        "mean_confidence": _number(np.mean, track.confidence, 3),
         "doubtful_stretches": [
             track.frame[[*run]].tolist() for run in stretches(track.confidence < DOUBTFUL_CONFIDENCE, True)
         ],
-    }
-    return summary | {
-        name: round(summary[name], 1) for name in ("atrial_rate_bpm", "atrial_frames_per_beat") if summary.get(name)
     }
 
 
@@ -108,7 +148,7 @@ def _beats(track: FetalTrack, diastoles: list[np.ndarray], systoles: list[np.nda
                     "end_diastole_frame": round(start),
                     "end_systole_frame": round(inside[0]) if len(inside) else None,
                     "length_frames": round(float(following - start), 2),
-                    "length_s": _number(np.ptp, times_s, 4),
+                    "length_s": rounded(of_known(np.ptp, times_s), 4),
                 }
             )
     lengths = np.array([beat["length_s"] or beat["length_frames"] for beat in beats])
@@ -127,12 +167,6 @@ def _best_frame(track: FetalTrack, rows: np.ndarray) -> int:
         - (track.visible == OBSCURED)
     )
     return int(track.frame[np.where(rows, merit, -np.inf).argmax()])
-
-
-def _number(reduce: Any, values: Any, decimals: int) -> float | None:
-    known = np.asarray(values, dtype=float)
-    known = known[np.isfinite(known)]
-    return round(float(reduce(known)), decimals) if len(known) else None
 
 
 def m_mode(cine: Cine, track: FetalTrack) -> np.ndarray:

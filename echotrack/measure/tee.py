@@ -1,17 +1,32 @@
 """Measurements of the aortic annulus from a landmark track. docs/tee-method.md says what each one means."""
 
-from collections.abc import Mapping
-from itertools import combinations
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from echotrack.errors import InputError
+from echotrack.measure.measurement import (
+    DEGREES,
+    MM,
+    MM_S,
+    PLAIN,
+    RATIO,
+    Measurement,
+    Prominence,
+    Unit,
+    of_known,
+    rounded,
+    values_of,
+)
 from echotrack.measure.runs import consecutive
 from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.methods import KEY_FRAMES
 from echotrack.tracks import LandmarkTrack
 
-KEY_FRAMES = ("end_diastole", "mid_systole", "end_systole")
+SD = "One standard uncertainty, propagated from each landmark's."
 DOUBTFUL_CONFIDENCE = 0.6
 # Systole lasts about 0.3 s. With fewer than four or five frames in it, differences miss the peak velocity.
 LONGEST_INTERVAL_FOR_VELOCITY_S = 0.07
@@ -40,49 +55,100 @@ def annulus(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
     )
 
 
+class Root:
+    """What the measurements are taken from."""
+
+    def __init__(self, track: LandmarkTrack, key_frames: Mapping[str, int | None] | None) -> None:
+        self.landmarks, self.found = Landmarks.of(track), bool(track.is_filled("position").any())
+        self.key_rows, downwards = _beat(self.landmarks, track, key_frames)
+        self.columns = _columns(self.landmarks, self.key_rows, downwards)
+
+    def at(self, key: str, name: str, like: str = "") -> Any:
+        row = self.key_rows[key]
+        return None if row is None else self.columns[name][row]
+
+    def mean(self, name: str, like: str) -> float:
+        """Over the frames where column `like` is known. All frames share an error, so its mean is the mean's error."""
+        return of_known(np.mean, self.columns[name][np.isfinite(self.columns[like])])
+
+    def at_peak(self, name: str, like: str) -> float | None:
+        """On the frame where column `like` is greatest."""
+        return self.columns[name][np.nanargmax(self.columns[like])] if np.isfinite(self.columns[like]).any() else None
+
+
+class Series(NamedTuple):
+    """A measurement that changes through the beat: a column of `_measure`."""
+
+    stem: str
+    title: str
+    unit: Unit
+    definition: str
+
+    def taken(self, stem: str, title: str, pick: Callable[..., Any], prominence: Prominence) -> Measurement[Root]:
+        """The one value that `pick` takes from the column, with its uncertainty."""
+        name = self.stem + self.unit.suffix
+        value, sd = (partial(pick, name=column, like=name) for column in (name, _sd(name)))
+        return Measurement(stem, title, self.unit, self.definition, value, sd=sd, uncertainty=SD, prominence=prominence)
+
+    def at(self, key: str, prominence: Prominence = Prominence.TABLES) -> Measurement[Root]:
+        title = f"{self.title}, {key.replace('_', '-')}"
+        return self.taken(f"{key}_{self.stem}", title, partial(Root.at, key=key), prominence)
+
+
+DIAMETER = Series("hinge_circle_diameter", "Hinge-circle diameter", MM, "Of the circle through the three hinges.")
+EXCURSION = Series("excursion", "Excursion", MM, "The landmarks' mean motion from end-diastole, towards the ventricle.")
+TILT = Series("tilt", "Tilt", DEGREES, "Of the landmarks' plane or line, from end-diastole.")
+VELOCITY = Series("velocity", "Velocity", MM_S, "Towards the ventricle. It needs frames at most 70 ms apart.")
+
+
+def sizes(landmarks: Sequence[str]) -> list[Series]:
+    pairs = [
+        Series(f"{a}_{b}_distance", f"{a[:1].upper()}{a[1:]} to {b}", MM, "The distance between two landmarks.")
+        for a, b in combinations(landmarks, 2)
+    ]
+    return [DIAMETER, *pairs]
+
+
+def measurements(landmarks: Sequence[str], *, has_systole: bool = True) -> list[Measurement[Root]]:
+    """Clinicians measure at mid-systole. Where the motion does not tell when that is, the mean stands in."""
+    declared: list[Measurement[Root]] = [
+        Measurement("found", "Root found", PLAIN, "Whether any frame has a landmark.", lambda root: root.found)
+    ]
+    for number, size in enumerate(sizes(landmarks)):
+        shown = Prominence.HEADLINE if size is DIAMETER else Prominence.PANEL if number <= 6 else Prominence.TABLES
+        mean, systolic = (Prominence.TABLES, shown) if has_systole else (shown, Prominence.TABLES)
+        declared.append(size.taken(f"mean_{size.stem}", f"{size.title}, mean", Root.mean, mean))
+        declared += [size.at(key, systolic if key == "mid_systole" else Prominence.TABLES) for key in KEY_FRAMES]
+    # fmt: off
+    return [
+        *declared,
+        EXCURSION.taken("excursion", "Excursion", Root.at_peak, Prominence.HEADLINE),
+        TILT.taken("max_tilt", "Greatest tilt", Root.at_peak, Prominence.PANEL),
+        VELOCITY.taken("peak_velocity", "Peak velocity", Root.at_peak, Prominence.PANEL),
+        *(series.at(key) for key in KEY_FRAMES for series in (EXCURSION, TILT)),
+        *(Measurement(f"{key}_frame", f"Frame of {key.replace('_', '-')}", PLAIN, "Proposed, or set by a person.",
+                      partial(Root.at, key=key, name="frame")) for key in KEY_FRAMES),
+        Measurement("mean_confidence", "Mean confidence", RATIO, "The mean over frames and landmarks, from 0 to 1.",
+                    lambda root: root.landmarks.confidence.mean() if root.found else None,
+                    prominence=Prominence.REPORT),
+    ]
+    # fmt: on
+
+
 def per_frame(track: LandmarkTrack, *, key_frames: Mapping[str, int | None] | None = None) -> dict[str, np.ndarray]:
     """Columns with a row for each frame. NaN is unknown; `x_sd_mm` is the standard uncertainty of `x_mm`."""
-    landmarks = Landmarks.of(track)
-    return _columns(landmarks, *_beat(landmarks, track, key_frames))
+    return Root(track, key_frames).columns
 
 
 def summarise(track: LandmarkTrack, *, key_frames: Mapping[str, int | None] | None = None) -> dict[str, Any]:
     """The measurements of a whole recording, as JSON values."""
-    landmarks = Landmarks.of(track)
-    keys, downwards = _beat(landmarks, track, key_frames)
-    columns = _columns(landmarks, keys, downwards)
-    found = bool(track.is_filled("position").any())
-    summary: dict[str, Any] = {
-        "found": found,
-        "landmarks": landmarks.names,
-        "mean_confidence": _number(landmarks.confidence.mean()) if found else None,
-        "doubtful_stretches": consecutive(landmarks.frames[columns["confidence"] < DOUBTFUL_CONFIDENCE])
-        if found
-        else [],
-    }
-    sizes = [name for name in columns if name.endswith(("distance_mm", "diameter_mm"))]
-    for name in sizes:
-        known = np.isfinite(columns[name])
-        summary[f"mean_{name}"] = _number(columns[name][known].mean()) if known.any() else None
-        # Errors of placement are shared by all frames, so averaging does not shrink them.
-        summary[f"mean_{_sd(name)}"] = _number(columns[_sd(name)][known].mean()) if known.any() else None
-    for name, peak in (
-        ("excursion_mm", "excursion_mm"),
-        ("tilt_deg", "max_tilt_deg"),
-        ("velocity_mm_s", "peak_velocity_mm_s"),
-    ):
-        row = int(np.nanargmax(columns[name])) if np.isfinite(columns[name]).any() else None
-        summary[peak], summary[_sd(peak)] = _at(columns[name], row), _at(columns[_sd(name)], row)
-    for key, row in keys.items():
-        summary[f"{key}_frame"] = None if row is None else int(landmarks.frames[row])
-        for name in [*sizes, "excursion_mm", "tilt_deg"]:
-            summary[f"{key}_{name}"], summary[f"{key}_{_sd(name)}"] = (
-                _at(columns[name], row),
-                _at(columns[_sd(name)], row),
-            )
-        for vector, unit in (("centre", "_mm"), ("normal", "")):
-            values = [_at(columns[f"{vector}_{axis}{unit}"], row) for axis in "ras"]
-            summary[f"{key}_{vector}_ras{unit}"] = None if None in values else values
+    root = Root(track, key_frames)
+    doubtful = root.landmarks.frames[(root.columns["confidence"] < DOUBTFUL_CONFIDENCE) & root.found]
+    summary: dict[str, Any] = {"landmarks": root.landmarks.names, "doubtful_stretches": consecutive(doubtful)}
+    summary |= values_of(measurements(root.landmarks.names), root)
+    for key, (vector, unit) in product(KEY_FRAMES, (("centre", "_mm"), ("normal", ""))):
+        values = [rounded(root.at(key, f"{vector}_{axis}{unit}")) for axis in "ras"]
+        summary[f"{key}_{vector}_ras{unit}"] = None if None in values else values
     return {**summary, **track.findings}
 
 
@@ -203,11 +269,3 @@ def _measure(
 def _sd(name: str) -> str:
     unit = next(unit for unit in ("_mm_s", "_mm", "_deg") if name.endswith(unit))
     return f"{name.removesuffix(unit)}_sd{unit}"
-
-
-def _number(value: float) -> float | None:
-    return round(float(value), 3) if np.isfinite(value) else None
-
-
-def _at(column: np.ndarray, row: int | None) -> float | None:
-    return None if row is None else _number(column[row])

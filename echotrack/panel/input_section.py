@@ -11,6 +11,7 @@ from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, connect, say, set_choices, silently
 from echotrack.panel.logic import TrackerLogic
 from echotrack.results.summary import describe_recording
+from echotrack.scene.reading import Reading
 
 NO_RECORDING = "Open a file or the sample first."
 
@@ -18,9 +19,9 @@ NO_RECORDING = "Open a file or the sample first."
 class InputSection:
     def __init__(self, ui: Form, logic: TrackerLogic[Any]) -> None:
         self.ui, self.logic = ui, logic
-        self._spacing = [ui.spacingX, ui.spacingY, ui.spacingZ][: 2 if logic.kind == "fetal" else 3]
+        self._spacing = [ui.spacingX, ui.spacingY, ui.spacingZ][: len(logic.kind.track_type.RECORDING.AXES)]
         self._shown_for: object = None
-        ui.spacingZ.setVisible(logic.kind == "tee")
+        ui.spacingZ.setVisible(ui.spacingZ in self._spacing)
         ui.calibrationForm.hide()
         connect(ui.recordingBox.currentIndexChanged, self._chosen)
         connect(ui.calibrateButton.toggled, lambda: ui.calibrationForm.setVisible(ui.calibrateButton.isChecked()))
@@ -47,13 +48,13 @@ class InputSection:
             self._show_options(reading)
         model = logic.settings["model"]
         description, model_problem = _model(
-            logic.kind, model, model and Path(model).exists() and Path(model).stat().st_mtime
+            logic.kind.name, model, model and Path(model).exists() and Path(model).stat().st_mtime
         )
         ui.modelName.setText(f"Model: {Path(model).name if model else 'bundled'}")
         say(ui.modelLabel, description)
         ui.require(ui.bundledModelButton, (model, "The bundled model is in use."))
         is_tracking = any(task.section == "track" and task.subject is reading for task in logic.tasks.queue)
-        has_spacing = reading is None or getattr(reading.recording, "spacing_known", True)
+        has_spacing = reading is None or not reading.recording.lacks_spacing
         missing = ui.require(
             ui.trackButton,
             (reading, NO_RECORDING),
@@ -75,7 +76,7 @@ class InputSection:
         if path := dialogs.choose_file("Choose a model", "EchoTrack models (*.npz)"):
             self.logic.configure(model=path)
 
-    def _show_options(self, reading: Any) -> None:
+    def _show_options(self, reading: Reading[Any]) -> None:
         ui, options, last = self.ui, reading.state.options, reading.frame_count - 1
         for box, value in zip(self._spacing, options.get("spacing", [0.0] * 3), strict=False):
             box.setValue(value)
@@ -100,7 +101,7 @@ class InputSection:
         ui.calibrateButton.setChecked(False)
 
 
-def _calibration(reading: Any) -> str:
+def _calibration(reading: Reading[Any]) -> str:
     described = describe_recording(reading.recording)
     spacing, rate = described["spacing_mm"], described["frame_rate_hz"]
 
@@ -108,9 +109,10 @@ def _calibration(reading: Any) -> str:
         return f"{title} {source}" if value is None else f"{title} {value} ({source})"
 
     frames = reading.state.options.get("frames")
+    size = " x ".join(f"{mm:.3g}" for mm in spacing or ())
     lines = [
-        line("Spacing", spacing and f"{' x '.join(f'{mm:.3g}' for mm in spacing)} mm", described["spacing_source"]),
-        line("Frame rate", rate and f"{rate:.4g} a second", described["time_source"]),
+        line("Spacing", f"{size} mm" if spacing else None, described["spacing_source"]),
+        line("Frame rate", f"{rate:.4g} a second" if rate else None, described["time_source"]),
         f"Frames {frames[0]} to {frames[1]} of {reading.frame_count}" if frames else "",
     ]
     return "\n".join(filter(None, lines))
@@ -128,7 +130,7 @@ def _model(kind: str, path: str | None, modified: object) -> tuple[str, str]:
     return f"<small>Learnt from {learnt} <b>{unchecked}</b></small>", ""
 
 
-def _outcome(reading: Any) -> str:
+def _outcome(reading: Reading[Any]) -> str:
     summary, state = reading.summary, reading.state
     if not summary:
         return ""

@@ -57,7 +57,7 @@ class TrackerLogic(Session[AnyReading]):
         for name in settings.keys() & {"model", "dataset"}:
             settings[name] = settings[name] and str(Path(settings[name]).absolute())
         if settings.get("model"):
-            read_model(self.kind, settings["model"])
+            read_model(self.kind.name, settings["model"])
         self.scene.settings.update(settings)
         self.scene.store()
         self.tell(STATE)
@@ -108,7 +108,7 @@ class TrackerLogic(Session[AnyReading]):
         """Remove the anchors of a frame, by default the current one."""
         reading = self.reading
         frame = reading.frame if frame is None else frame
-        reading.edit(anchors=without(reading.state.anchors, frame, list(reading.track.ANCHORS)))
+        reading.edit(anchors=without(reading.state.anchors, frame))
         self.bring_up_to_date()
 
     def undo(self) -> None:

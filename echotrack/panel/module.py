@@ -9,12 +9,12 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
-from echotrack.scene import layouts
+from echotrack.scene.layouts import Layouts
 
 ACKNOWLEDGEMENT = "A research tool, not a medical device. It implements the method of {paper}."
 
 
-def describe(module: Any, kind: str, *, title: str, help_text: str, paper: str, sample: str) -> None:
+def describe(module: Any, kind: str, layouts: Layouts, *, title: str, help_text: str, paper: str, sample: str) -> None:
     """Fill in what Slicer shows of a module, and hook it into the application once that has started."""
     parent = module.parent
     parent.title = title
@@ -26,6 +26,7 @@ def describe(module: Any, kind: str, *, title: str, help_text: str, paper: str, 
     icon = Path(parent.path).parent / "Resources" / "Icons" / f"{module.moduleName}.svg"
 
     def hook_in() -> None:
+        layouts.register()
         _hook_in(module.moduleName, kind, sample, icon)
 
     # A module that is dragged into a running Slicer has missed the start-up signal.
@@ -46,7 +47,6 @@ def _hook_in(name: str, kind: str, sample: str, icon: Path) -> None:
         if slicer.mrmlScene.GetSingletonNode(f"EchoTrack-{kind}", "vtkMRMLScriptedModuleNode") is not None:
             slicer.util.getModuleLogic(name)
 
-    layouts.register(kind)
     slicer.mrmlScene.AddObserver(slicer.mrmlScene.EndImportEvent, wake_for_saved_tracks)
     wake_for_saved_tracks()
     try:

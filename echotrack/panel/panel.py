@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import qt
@@ -13,7 +13,7 @@ from echotrack.panel.controls import Form, Widget, connect, set_choices, silentl
 from echotrack.panel.input_section import InputSection
 from echotrack.panel.logic import TrackerLogic
 from echotrack.panel.review_section import ReviewSection
-from echotrack.panel.session import FRAME, TASK
+from echotrack.panel.session import FRAME, TASK, AnyReading
 from echotrack.panel.strip import Mark
 from echotrack.panel.train_section import TrainSection
 from echotrack.panel.worklist_section import WorklistSection
@@ -30,11 +30,9 @@ SECTIONS = {
 }
 
 
-class Panel(ABC, Generic[AnyLogic]):
-    methods: ClassVar[dict[str, str]]  # the library's METHODS, the default first, each in words for the user
-
+class Panel(ABC, Generic[AnyLogic, AnyReading]):
     def __init__(self, logic: AnyLogic, own_form: Path) -> None:
-        self.logic = logic
+        self.logic, self.methods = logic, logic.kind.methods
         self.ui, self.own = ui, own = Form(Path(__file__).with_name("panel.ui")), Form(own_form)
         self.widget = ui.widget
         ui.toolsHolder.layout().addWidget(own.tools)
@@ -79,7 +77,7 @@ class Panel(ABC, Generic[AnyLogic]):
         """Show the current frame in the module's own controls."""
 
     @abstractmethod
-    def band(self, reading: Any) -> tuple[np.ndarray, Sequence[Mark]]:
+    def band(self, reading: AnyReading) -> tuple[np.ndarray, Sequence[Mark]]:
         """The top of the timeline: a colour for each frame, and any marks."""
 
     def bind(self, **boxes: Widget) -> None:

@@ -11,7 +11,6 @@ from echotrack.panel.controls import Form, html_table, say
 from echotrack.panel.input_section import NO_RECORDING
 from echotrack.panel.logic import TrackerLogic
 from echotrack.panel.strip import Mark, Strip, timeline
-from echotrack.scene import layouts
 
 NO_TRACK = "Press Track first, or place markers by hand."
 TRACK_FILES = "Tracks and anchors (*.csv *.tk *.json *.fcsv)"
@@ -47,7 +46,7 @@ class ReviewSection:
         is_tracking = self.logic.tasks.is_busy("track")
         has_rows = reading and len(reading.track), NO_TRACK
         ui.require(ui.exportButton, has_recording, has_rows, (not is_tracking, "Tracking is under way."))
-        ui.chartsButton.setChecked(layouts.shows_charts(self.logic.kind))
+        ui.chartsButton.setChecked(self.logic.reading_type.layouts.shows_charts())
         say(ui.resultsLabel, html_table(reading.measurements()) if reading and reading.summary else "")
         if reading is None:
             self.timeline.show_picture(np.zeros((1, 1, 3), np.uint8), range(0))

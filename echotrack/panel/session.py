@@ -10,7 +10,7 @@ from echotrack.errors import InputError
 from echotrack.panel import dialogs
 from echotrack.panel.tasks import Tasks
 from echotrack.panel.work import Work
-from echotrack.scene import layouts, sequences, views
+from echotrack.scene import sequences, views
 from echotrack.scene.nodes import Node
 from echotrack.scene.reading import Reading
 from echotrack.scene.readings import Readings
@@ -28,7 +28,7 @@ class Session(Generic[AnyReading]):
         self.listeners: list[Callable[[str], None]] = []
         self.current: AnyReading | None = None
         self.unusable = ""  # why the selected recording has no reading
-        self.work = Work(self.kind)
+        self.work = Work(self.kind.name)
         self.tasks = Tasks(lambda: self.tell(TASK), dialogs.show_error)
         # A node is added before it is filled and removed before its dependants, so look when the change is over.
         self._soon = qt.QTimer()
@@ -66,7 +66,7 @@ class Session(Generic[AnyReading]):
 
     def charts(self, shown: bool = True) -> None:
         """Show or hide the table and plot under the images."""
-        layouts.arrange(self.kind, shown)
+        self.reading_type.layouts.arrange(shown)
         views.show_charts_of(self.reading)
 
     def go(self, frame: int) -> None:
@@ -117,7 +117,7 @@ class Session(Generic[AnyReading]):
     def _is_on_screen(self, reading: Reading[Any]) -> bool:
         return views.shown_among([reading.images]) is not None
 
-    def _attached(self, reading: Any) -> Any:
+    def _attached(self, reading: Reading[Any]) -> Any:
         def changed() -> None:
             if not self._is_on_screen(reading):
                 views.hide_overlay_of(reading)

@@ -8,6 +8,7 @@ import numpy as np
 import qt
 
 from echotrack.report.colours import ANCHOR_COLOUR, DOUBT_COLOUR, Colour, as_hex
+from echotrack.scene.reading import Reading
 
 Mark = tuple[int, str, Colour]  # a frame, a short label, and its colour
 BACKGROUND = (0.11, 0.11, 0.13)
@@ -70,7 +71,7 @@ class Strip(qt.QWidget):
         self.mousePressEvent(event)
 
 
-def timeline(reading: Any, band: np.ndarray) -> np.ndarray:
+def timeline(reading: Reading[Any], band: np.ndarray) -> np.ndarray:
     """From the top: `band`, a colour for each frame; confidence, orange where it is doubtful; and the anchors."""
     count, track = reading.frame_count, reading.measured
     confidence = np.full(count, np.nan)

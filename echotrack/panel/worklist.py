@@ -15,6 +15,7 @@ from echotrack.panel import dialogs
 from echotrack.panel.session import STATE
 from echotrack.panel.tasks import paced
 from echotrack.scene import export
+from echotrack.scene.reading import Reading
 
 
 class Worklist:
@@ -25,7 +26,7 @@ class Worklist:
         self.cases: list[StudyCase] = []  # the most doubtful first
         self.observer, self.blind = "", False
         self.name: str | None = None  # of the open case
-        self._reading: Any = None
+        self._reading: Reading[Any] | None = None
         self._saved: object = None
         logic.listeners.insert(0, self._save_changes)
 
@@ -38,7 +39,7 @@ class Worklist:
         """Take up a folder of recordings, where it was left; or the results folder of a command-line run."""
         folder = Path(folder).absolute()
         is_results = (folder / REGISTER).exists()
-        kind = self._logic.kind
+        kind = self._logic.kind.name
         study = Study(folder if is_results else folder / f"echotrack-{kind}-results", create=kind)
         self._close_case()
         self.recordings, self.study, self.cases = None if is_results else folder, study, []
@@ -81,7 +82,7 @@ class Worklist:
 
     def accept(self) -> None:
         self._logic.tasks.wait("track")
-        if not self.has_recording or not self._reading.summary:
+        if not self.has_recording or not self._logic.reading.summary:
             raise InputError("Open a case that has a track first.")
         self._save(ACCEPTED)
 
@@ -115,7 +116,7 @@ class Worklist:
         try:
             problems = yield from logic.work.call("track_study", recordings=self.recordings, out=out, options=options)
         finally:
-            self.study = Study(out, create=logic.kind)  # also after Cancel, which keeps what was finished
+            self.study = Study(out, create=logic.kind.name)  # also after Cancel, which keeps what was finished
             self.cases = self.study.cases()
         yield from self._listing()
         return [problem.worded(dialogs.CONTROLS.get) for problem in problems]

@@ -12,9 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from echotrack.cases import Table
+from echotrack.measure.measurement import (
+    Summary,
+)
 from echotrack.measure.runs import consecutive
 from echotrack.report.colours import ANCHOR_COLOUR, DOUBT_COLOUR, view_colour
-from echotrack.report.words import heading
 from echotrack.tracks import HIDDEN, FetalTrack
 
 LEFT, RIGHT = 0.075, 0.985
@@ -43,7 +45,7 @@ def timeline(track: FetalTrack, frames: np.ndarray, doubtful: Sequence[Sequence[
     return _chart("Timeline", axes, "The band shows the view. Shaded frames are worth a second look.")
 
 
-def m_mode(image: np.ndarray, frames: np.ndarray, summary: Mapping[str, Any]) -> Chart:
+def m_mode(image: np.ndarray, frames: np.ndarray, summary: Summary) -> Chart:
     axes = _over_frames(frames, "along the line", 2.4)
     extent = (frames[0] - 0.5, frames[-1] + 0.5, 0, 1)
     white = max(np.percentile(image, 99.5), 32)
@@ -68,17 +70,17 @@ def rate(track: FetalTrack, frames: np.ndarray, beats: Sequence[Mapping[str, Any
     return _chart("Ventricular rate", axes)
 
 
-def curve(columns: Mapping[str, np.ndarray], name: str, frames: np.ndarray, summary: Mapping[str, Any]) -> Chart:
+def curve(columns: Mapping[str, np.ndarray], stem: str, title: str, frames: np.ndarray, summary: Summary) -> Chart:
     """One of TEE's measurements in millimetres, with its uncertainty and the key frames."""
     axes = _over_frames(frames, "mm", 2.0)
-    values, spread = columns[name], columns[name.removesuffix("_mm") + "_sd_mm"]
+    values, spread = columns[f"{stem}_mm"], columns[f"{stem}_sd_mm"]
     axes.fill_between(columns["frame"], values - spread, values + spread, color=INK, alpha=0.15, linewidth=0)
     axes.plot(columns["frame"], values, "o-", color=INK, linewidth=1.4, markersize=3)
     for key, dashes in (("end_diastole", "-"), ("mid_systole", "--"), ("end_systole", ":")):
         if (frame := summary[f"{key}_frame"]) is not None:
             axes.axvline(frame, color="#666666", linestyle=dashes, linewidth=1, label=key.replace("_", "-"))
     _shade(axes, summary["doubtful_stretches"])
-    return _chart(heading(name), axes, "The band is one standard uncertainty.")
+    return _chart(title, axes, "The band is one standard uncertainty.")
 
 
 def of_table(table: Table) -> bytes | None:

@@ -14,7 +14,7 @@ FRACTION_BITS = 4
 UNTIMED_FPS = 15
 
 
-class Overlay(Protocol):
+class Pictures(Protocol):
     """A recording with its track drawn on it. `index` counts from the recording's first frame."""
 
     def picture(self, index: int) -> np.ndarray: ...
@@ -44,7 +44,7 @@ def jpeg(picture: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def animation(overlay: Overlay, count: int, fps: float | None) -> bytes:
+def animation(overlay: Pictures, count: int, fps: float | None) -> bytes:
     """A looping GIF of the first `count` frames."""
     pictures = []
     for index in range(count):

@@ -6,14 +6,24 @@ from typing import Any
 import cv2
 import numpy as np
 
+from echotrack.cases import Table
 from echotrack.io.datasets import scan_mask
 from echotrack.measure.fetal import MMode
+from echotrack.measure.measurement import (
+    Summary,
+)
 from echotrack.recordings import Cine
-from echotrack.report import drawing
+from echotrack.report import charts, drawing
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour
+from echotrack.report.recording_page import PageParts
+from echotrack.report.words import heading
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 LONGEST_SIDE = 520
+LEGEND = (
+    "The circle's colour is the view. The line points along the heart's orientation; its arrowhead "
+    "travels outwards in systole and inwards in diastole."
+)
 
 
 class FetalOverlay:
@@ -36,6 +46,22 @@ class FetalOverlay:
         if row is not None and self.track.visible[row] != HIDDEN and np.isfinite(self.track.x_px[row]):
             self._draw_heart(picture, row)
         return picture
+
+    def page_parts(self, summary: Summary) -> PageParts:
+        track, numbers, figures = self.track, self.cine.frame_numbers, []
+        if len(numbers) > 1:
+            figures.append(charts.timeline(track, numbers, summary["doubtful_stretches"]))
+        if len(numbers) > 1 and summary["found"]:
+            figures.append(charts.m_mode(self.m_mode(), numbers, summary))
+        if np.isfinite(track.heart_rate_bpm).sum() > 1:
+            figures.append(charts.rate(track, numbers, summary["beats"]))
+        tables = [
+            Table(title, list(map(heading, items[0])), [list(item.values()) for item in items])
+            for title, items in (("Views", summary["view_stretches"]), ("Beats", summary["beats"]))
+            if items
+        ]
+        stills = {f"Best {view}": frame for view, frame in summary["best_frames"].items()}
+        return PageParts(LEGEND, figures, stills, tables)
 
     def m_mode(self) -> np.ndarray:
         self._read_up_to(len(self.cine.frames) - 1)

@@ -1,18 +1,23 @@
 """Self-contained HTML pages. Every value passes through the template's escaping, so users' text stays text."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from echotrack.cases import Table
-from echotrack.report.words import CITATIONS, HEADLINES, heading, shown
+from echotrack.measure.measurement import (
+    Prominence,
+    Summary,
+)
+from echotrack.report.words import heading, shown
 from echotrack.version import __version__
 
-TITLES = {"fetal": "Fetal heart", "tee": "Aortic root in 4D TEE"}
+if TYPE_CHECKING:
+    from echotrack.kinds.kind import Kind
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class IndexEntry:
     status: str
     remark: str
     is_doubtful: bool
-    summary: Mapping[str, Any] | None
+    summary: Summary | None
     link: str | None
     thumbnail: bytes | None
 
@@ -40,16 +45,15 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(data_url=data_url, heading=heading, shown=shown)
 
 
-def render(template: str, kind: str, **values: Any) -> bytes:
-    common = {"topic": TITLES[kind], "citation": CITATIONS[kind], "version": __version__, "headlines": HEADLINES[kind]}
-    return _TEMPLATES.get_template(template).render(**common, **values).encode(errors="replace")
+def render(template: str, kind: "Kind", **values: Any) -> bytes:
+    return _TEMPLATES.get_template(template).render(kind=kind, version=__version__, **values).encode(errors="replace")
 
 
-def index_page(kind: str, entries: Sequence[IndexEntry]) -> bytes:
-    return render("index.html", kind, title="Study", entries=entries)
+def index_page(kind: "Kind", entries: Sequence[IndexEntry]) -> bytes:
+    return render("index.html", kind, title="Study", entries=entries, HEADLINE=Prominence.HEADLINE)
 
 
-def evaluation_page(kind: str, title: str, description: str, tables: Sequence[Table]) -> bytes:
+def evaluation_page(kind: "Kind", title: str, description: str, tables: Sequence[Table]) -> bytes:
     from echotrack.report.charts import of_table
 
     sections = [(table, of_table(table)) for table in tables]

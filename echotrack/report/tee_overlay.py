@@ -5,11 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import ndimage
 
-from echotrack.measure.tee import per_frame
+from echotrack.cases import Table
+from echotrack.measure.measurement import (
+    Summary,
+)
+from echotrack.measure.tee import EXCURSION, TILT, per_frame, sizes
 from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.methods import KEY_FRAMES
 from echotrack.recordings import Volumes
-from echotrack.report import drawing
+from echotrack.report import charts, drawing
 from echotrack.report.colours import ANCHOR_COLOUR, landmark_colour
+from echotrack.report.recording_page import PageParts
+from echotrack.report.words import heading
 from echotrack.tracks import LandmarkTrack
 
 SIDE = 320
@@ -17,6 +24,11 @@ FIELD_MM = 70.0
 IN_PLANE_MM = 3.0
 SCALE_BAR_MM = 10.0
 LIGHT_GREY = (0.85, 0.85, 0.85)
+LEGEND = "A hollow dot is a landmark that lies off the slice. "
+ANNULUS_LEGEND = (
+    "In the long axis, excursion is downwards. "
+    "The hinge circle passes through three points: it is not the annulus's true size, nor a prosthesis size."
+)
 
 
 class TeeOverlay:
@@ -60,6 +72,22 @@ class TeeOverlay:
         drawing.polyline(long, [end - (SCALE_BAR_MM / self._pixel_mm, 0), end], LIGHT_GREY)
         drawing.label(long, (SIDE - 60, SIDE - 20), f"{SCALE_BAR_MM:.0f} mm", LIGHT_GREY)
         return np.hstack([short, np.zeros((SIDE, 4, 3), np.uint8), long])
+
+    def page_parts(self, summary: Summary) -> PageParts:
+        lengths = sizes(summary["landmarks"])
+        plotted = [EXCURSION, *(lengths[:1] if self.has_plane else lengths[1:2])]
+        curves = [
+            charts.curve(self.columns, one.stem, one.title, self.volumes.frame_numbers, summary)
+            for one in plotted
+            if np.isfinite(self.columns[f"{one.stem}_mm"]).sum() > 1
+        ]
+        rows = [["Frame", *(summary[f"{key}_frame"] for key in KEY_FRAMES)]]
+        rows += [
+            [one.title, *(one.at(key).shown(summary) for key in KEY_FRAMES)] for one in (*lengths, EXCURSION, TILT)
+        ]
+        keys = {heading(key): summary[f"{key}_frame"] for key in KEY_FRAMES if summary[f"{key}_frame"] is not None}
+        tables = [Table("At the key frames", ["", *map(heading, KEY_FRAMES)], rows)] if keys else []
+        return PageParts(LEGEND + ANNULUS_LEGEND * self.has_plane, curves, keys, tables)
 
     def caption(self, index: int) -> str:
         row = self._rows.get(index)

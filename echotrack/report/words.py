@@ -1,22 +1,19 @@
 """Names and values as people read them, and the methods paragraph."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from echotrack.cases import Table
+from echotrack.measure.measurement import (
+    Prominence,
+    Summary,
+)
+
+if TYPE_CHECKING:
+    from echotrack.kinds.kind import Kind
 
 UNITS = {"mm_s": "mm/s", "mm": "mm", "deg": "degrees", "bpm": "bpm", "px": "px", "hz": "Hz", "s": "s", "ms": "ms"}
 OWN_HEADINGS = {"sha256": "SHA-256", "unchecked": "Not checked", "fps": "Frames a second"}
-CITATIONS = {
-    "fetal": "Bridge CP, Ioannou C, Noble JA. Automated annotation and quantitative description of ultrasound videos "
-    "of the fetal heart. Medical Image Analysis, 2017.",
-    "tee": "Scutaru M. Robust anatomy detection using tracking algorithms in 4D echocardiography. "
-    "Transilvania University of Braşov.",
-}
-HEADLINES = {
-    "fetal": ("heart_rate_bpm", "mean_confidence"),
-    "tee": ("mid_systole_hinge_circle_diameter_mm", "excursion_mm", "mean_confidence"),
-}
 FORESTS = "random forests on rotation-invariant image features"
 BOOSTING = "a probabilistic boosting tree on 3D Haar features"
 METHODS = {
@@ -55,12 +52,10 @@ def shown(value: Any) -> str:
     return ", ".join(map(shown, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def headline(summary: Mapping[str, Any]) -> str:
+def headline(kind: "Kind", summary: Summary) -> str:
     """A result in one line."""
-    if not summary["found"]:
-        return "no heart found" if summary["kind"] == "fetal" else "no aortic root found"
-    known = [name for name in HEADLINES[summary["kind"]] if summary.get(name) is not None]
-    return ", ".join(f"{heading(name).lower()} {shown(summary[name])}" for name in known) or "found"
+    facts = [f"{title.lower()} {value}" for title, value in kind.facts(summary, Prominence.HEADLINE)]
+    return "; ".join(facts) if summary["found"] else f"no {kind.target} found"
 
 
 def as_text(table: Table) -> str:
@@ -75,16 +70,15 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)
 
 
-def methods_paragraph(summary: Mapping[str, Any]) -> str:
+def methods_paragraph(kind: "Kind", summary: Summary) -> str:
     """Ready to adapt for a paper."""
     recording, model, anchors = summary["recording"], summary["model"], summary["anchor_count"]
-    what = "The fetal heart's position, view and cardiac phase" if summary["kind"] == "fetal" else "The landmarks"
     software = f"EchoTrack {summary['software_version']}"
     if model is None or summary["settings"].get("method") not in METHODS:
-        sentences = [f"{what} were annotated in {software}."]
+        sentences = [f"{kind.tracked} were annotated in {software}."]
     else:
         sentences = [
-            f"{what} were tracked with {software}, using {METHODS[summary['settings']['method']]}.",
+            f"{kind.tracked} were tracked with {software}, using {METHODS[summary['settings']['method']]}.",
             f"The model was \N{LEFT DOUBLE QUOTATION MARK}{model['name']}\N{RIGHT DOUBLE QUOTATION MARK} "
             f"(SHA-256 {model['sha256'][:12]}).",
             f"A person set {anchors} of the track's rows, which were kept exactly." if anchors else "",

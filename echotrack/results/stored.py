@@ -7,29 +7,37 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.io.track_files import read_track
+from echotrack.kinds import KINDS
+from echotrack.measure.measurement import Summary
 from echotrack.results.summary import FORMAT_VERSION, json_bytes, measured, read_json
 from echotrack.tracks import Track
+from echotrack.tracks.table import TRACK, csv_columns
 
-TRACK, SUMMARY, RECORD, REPORT, THUMBNAIL = "track.csv", "summary.json", "record.json", "report.html", "thumbnail.jpg"
+SUMMARY, RECORD, REPORT, THUMBNAIL = "summary.json", "record.json", "report.html", "thumbnail.jpg"
+FRAMES = "frames.csv"
+TRACK_TABLES = [TRACK, *(f"{name}.csv" for kind in KINDS.values() for name in kind.track_type.COMPANIONS)]
 
 
-def result_files(track: Track, summary: Mapping[str, Any] | None, **record: Any) -> dict[str, bytes]:
+def result_files(track: Track, summary: Summary | None, **record: Any) -> dict[str, bytes]:
     """For `write_files`. The track goes in last, so a result that has one is whole."""
-    table = track.to_csv()
-    record = {"format_version": FORMAT_VERSION, **record, "track_sha256": sha256(table), "findings": track.findings}
-    return {
-        TRACK: table,
-        SUMMARY: json_bytes(summary or {"format_version": FORMAT_VERSION}),
-        RECORD: json_bytes(record),
-    }
+    tables = {TRACK: track.to_csv()} | {f"{name}.csv": track.companion(name).to_csv() for name in track.COMPANIONS}
+    digest = sha256(b"".join(tables.values()))
+    record = {"format_version": FORMAT_VERSION, **record, "track_sha256": digest, "findings": track.findings}
+    derived = {FRAMES: frames_table(track, summary)} if summary else {}
+    summary = summary or {"format_version": FORMAT_VERSION}
+    return {**tables, **derived, SUMMARY: json_bytes(summary), RECORD: json_bytes(record)}
+
+
+def frames_table(track: Track, summary: Summary) -> bytes:
+    return csv_columns(KINDS[summary["kind"]].per_frame(track, summary))
 
 
 @dataclass(frozen=True)
 class Result:
     folder: Path
     record: Mapping[str, Any]
-    summary: Mapping[str, Any]
-    is_edited: bool  # someone changed track.csv since it was written; `summary` then measures the changed track
+    summary: Summary
+    is_edited: bool  # someone changed one of its tables since it was written; `summary` then measures the changed track
 
     @classmethod
     def read(cls, folder: Path) -> "Result | None":
@@ -37,7 +45,8 @@ class Result:
         if not all((folder / name).is_file() for name in (TRACK, SUMMARY, RECORD)):
             return None
         record = read_json(folder / RECORD)
-        is_edited = record.get("track_sha256") != sha256((folder / TRACK).read_bytes())
+        tables = [folder / name for name in TRACK_TABLES]
+        is_edited = record.get("track_sha256") != sha256(b"".join(map(Path.read_bytes, filter(Path.exists, tables))))
         result = cls(folder, record, read_json(folder / SUMMARY), is_edited)
         return replace(result, summary=measured(result.summary, result.track())) if is_edited else result
 

@@ -1,11 +1,10 @@
 """`summary.json`: the measurements, and everything needed to say how they came about."""
 
-import importlib
 import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -13,17 +12,31 @@ from echotrack.atomic import PathLike, replacing
 from echotrack.errors import FileError
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile
-from echotrack.recordings import Cine, Recording
+from echotrack.kinds import KINDS
+from echotrack.kinds.kind import Kind
+from echotrack.measure.measurement import Summary
+from echotrack.recordings import Recording
 from echotrack.tracks import Track
 from echotrack.version import __version__
 
 FORMAT_VERSION = 1
-VECTORS = ("mm_per_pixel", "_ras", "_ras_mm")
 PROVENANCE = ("format_version", "kind", "software_version", "settings", "model", "recording", "notes")
 
 
+class RecordingFacts(TypedDict):
+    """A recording's size and calibration, x or I first."""
+
+    frame_count: int
+    first_frame: int
+    size_px: list[int]
+    spacing_mm: list[float] | None
+    spacing_source: str
+    frame_rate_hz: float | None
+    time_source: str
+
+
 def build_summary(
-    kind: str, track: Track, recording: Recording, model: ModelFile | None, settings: Mapping[str, Any]
+    kind: Kind, track: Track, recording: Recording, model: ModelFile | None, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`recording` is the one that was tracked, as calibrated. `model` is None for a track made wholly by hand.
 
@@ -31,7 +44,7 @@ def build_summary(
     """
     header = {
         "format_version": FORMAT_VERSION,
-        "kind": kind,
+        "kind": kind.name,
         "software_version": __version__,
         "settings": settings,
         "model": model and describe_model(model),
@@ -41,25 +54,15 @@ def build_summary(
     return measured(json_values(header), track)
 
 
-def measured(summary: Mapping[str, Any], track: Track) -> dict[str, Any]:
+def measured(summary: Summary, track: Track) -> dict[str, Any]:
     """The provenance in `summary`, with the measurements of `track`."""
     header = {key: summary[key] for key in PROVENANCE}
-    measure = importlib.import_module(f"echotrack.measure.{summary['kind']}")
-    if summary["kind"] == "fetal":
-        spacing = summary["recording"]["spacing_mm"]
-        measurements = measure.summarise(track, mm_per_pixel=spacing and tuple(spacing))
-    else:
-        measurements = measure.summarise(track, key_frames=summary["settings"].get("key_frames"))
-    return json_values({**header, "anchor_count": len(track.anchors()), **measurements})
+    return json_values({**header, "anchor_count": track.anchor_count, **KINDS[header["kind"]].summarise(track, header)})
 
 
-def scalar_measurements(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The measurements that fit in one cell of a table. A vector is left out even where it is unknown."""
-    return {
-        key: value
-        for key, value in summary.items()
-        if not (key in PROVENANCE or key.endswith(VECTORS) or isinstance(value, list | dict))
-    }
+def scalar_measurements(summary: Summary) -> dict[str, Any]:
+    """The declared measurements and their uncertainties, each of which fits in one cell of a table."""
+    return {name: summary.get(name) for one in KINDS[summary["kind"]].measurements(summary) for name in one.names}
 
 
 def describe_model(model: ModelFile) -> dict[str, Any]:
@@ -67,23 +70,16 @@ def describe_model(model: ModelFile) -> dict[str, Any]:
     return {**described, "sha256": model.sha256}
 
 
-def describe_recording(recording: Recording) -> dict[str, Any]:
-    """Its size and calibration, x or I first."""
-    spacing: Any
-    if isinstance(recording, Cine):
-        spacing = recording.mm_per_pixel
-    else:
-        spacing = recording.spacing_mm if recording.spacing_known else None
-    return json_values(
-        {
-            "frame_count": len(recording.frames),
-            "first_frame": recording.first_frame,
-            "size_px": recording.frames.shape[:0:-1],
-            "spacing_mm": spacing,
-            "spacing_source": _source(spacing is not None, recording.spacing_source),
-            "frame_rate_hz": recording.fps,
-            "time_source": _source(recording.times_s is not None, recording.time_source),
-        }
+def describe_recording(recording: Recording) -> RecordingFacts:
+    spacing = recording.known_spacing_mm
+    return RecordingFacts(
+        frame_count=len(recording.frames),
+        first_frame=int(recording.first_frame),
+        size_px=list(recording.frames.shape[:0:-1]),
+        spacing_mm=list(spacing) if spacing else None,
+        spacing_source=_source(spacing is not None, recording.spacing_source),
+        frame_rate_hz=recording.fps,
+        time_source=_source(recording.times_s is not None, recording.time_source),
     )
 
 
@@ -91,7 +87,7 @@ def calibration_notes(recording: Recording) -> list[str]:
     """What is left empty for want of calibration, and the option that supplies it."""
     described, notes = describe_recording(recording), []
     if described["spacing_mm"] is None:
-        option = "--spacing X Y" if isinstance(recording, Cine) else "--spacing I J K"
+        option = f"--spacing {' '.join(recording.AXES.upper())}"
         notes.append(f"The spacing is {described['spacing_source']}. For millimetres, give it with {option}.")
     if recording.times_s is None and len(recording.frames) > 1:
         notes.append(f"The frame rate is {described['time_source']}. For seconds and rates, give it with --fps.")

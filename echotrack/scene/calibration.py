@@ -1,7 +1,7 @@
 """The spacing and frame times of a sequence in the scene, and where they came from."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +21,26 @@ FORMAT_VERSION = 1
 FROM_SCENE = "the sequence in Slicer"
 
 
-def recording_of(sequence: Node, kind: str) -> Recording:
+def cine_of(sequence: Node) -> Cine:
     """The sequence as its source calibrated it, before anything that the user gave."""
+    return Cine(colour_samples=sequences.colour_samples(sequence), **_fields(sequence, _discover_cine))
+
+
+def volumes_of(sequence: Node) -> Volumes:
+    """Likewise in 3D."""
+    return Volumes(**_fields(sequence, _discover_volumes))
+
+
+def _fields(sequence: Node, discover: Callable[[Node], dict[str, Any]]) -> dict[str, Any]:
     frames = sequences.SceneFrames(sequences.data_nodes(sequence))
-    known = json.loads(sequence.GetAttribute(CALIBRATION) or "{}") or _discover(sequence, kind)
+    known = json.loads(sequence.GetAttribute(CALIBRATION) or "{}") or discover(sequence)
     known.pop("format_version", None)
     if known["times_s"] is not None and len(known["times_s"]) != len(frames):
         known |= _timing(sequence)  # frames were added or removed since
     for name, convert in (("times_s", np.array), ("ijk_to_ras", np.array), ("mm_per_pixel", tuple)):
         if known.get(name) is not None:
             known[name] = convert(known[name])
-    if kind == "fetal":
-        return Cine(frames=frames, colour_samples=sequences.colour_samples(sequence), **known)
-    return Volumes(frames=frames, **known)
+    return {"frames": frames, **known}
 
 
 def remember(sequence: Node, recording: Recording) -> None:
@@ -42,11 +49,10 @@ def remember(sequence: Node, recording: Recording) -> None:
     sequence.SetAttribute(CALIBRATION, json.dumps({"format_version": FORMAT_VERSION, **json_values(known)}))
 
 
-def show_with_spacing(sequence: Node, kind: str, given: Sequence[float] | None) -> None:
+def show_with_spacing(sequence: Node, own: Recording, given: Sequence[float] | None) -> None:
     """Scale the images in the views, and so Slicer's rulers, to the given spacing or back to their own."""
-    own = recording_of(sequence, kind)
     remember(sequence, own)
-    spacing = np.linalg.norm(sequences.placement(own.with_spacing(given))[:3, :3], axis=0)
+    spacing = np.linalg.norm(own.with_spacing(given).ijk_to_ras[:3, :3], axis=0)
     for node in sequences.data_nodes(sequence):
         node.SetSpacing(spacing)
     sequence.StorableModified()
@@ -59,9 +65,11 @@ def ijk_to_ras(sequence: Node) -> np.ndarray:
     return np.array(slicer.util.arrayFromVTKMatrix(matrix))
 
 
-def _discover(sequence: Node, kind: str) -> dict[str, Any]:
-    if kind == "tee":
-        return _timing(sequence) | calibration.voxel_geometry(ijk_to_ras(sequence), FROM_SCENE)
+def _discover_volumes(sequence: Node) -> dict[str, Any]:
+    return _timing(sequence) | calibration.voxel_geometry(ijk_to_ras(sequence), FROM_SCENE)
+
+
+def _discover_cine(sequence: Node) -> dict[str, Any]:
     original = _dicom_file(sequence)
     if original is None:
         across, down, _ = sequence.GetNthDataNode(0).GetSpacing()

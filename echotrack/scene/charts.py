@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import slicer
@@ -11,6 +11,9 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from echotrack.report.colours import Colour
 from echotrack.scene.nodes import Node, in_scene, modifying, owned
+
+if TYPE_CHECKING:
+    from echotrack.scene.reading import Reading
 
 Facts = list[tuple[str, str]]  # a name and its value, in words for the user
 CURVE_COLOURS = ((0.12, 0.47, 0.71), (0.85, 0.37, 0.01))
@@ -28,7 +31,7 @@ def quantity(value: float | None, unit: str = "", digits: int = 0) -> str:
 
 
 class Charts:
-    def __init__(self, reading: Any) -> None:
+    def __init__(self, reading: "Reading[Any]") -> None:
         self._reading = reading
         self.measurements: Node = None
         self.per_frame: Node = None

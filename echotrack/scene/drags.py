@@ -1,7 +1,7 @@
 """Turns a drag of a marker into an anchor."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from echotrack.corrections import overlaid
 from echotrack.scene.layers import fill
 from echotrack.scene.nodes import Observers
 
+if TYPE_CHECKING:
+    from echotrack.scene.reading import Reading
+
 SMALLEST_DRAG_VOXELS = 0.4  # less is the jitter of a click
 
 
 class Drags:
-    def __init__(self, reading: Any) -> None:
+    def __init__(self, reading: "Reading[Any]") -> None:
         self._reading = reading
         self._observers = Observers()
         self.held: tuple[str, int] | None = None  # the layer and the point in the user's hand

@@ -1,23 +1,29 @@
 """A reading's files: the track, the summary, and point lists for Slicer and SlicerHeart."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import slicer
 
-from echotrack.atomic import replacing
+from echotrack.atomic import replacing, write_files
 from echotrack.errors import InputError
-from echotrack.results.summary import build_summary, write_json
+from echotrack.measure.measurement import Summary
+from echotrack.results.stored import FRAMES, SUMMARY, TRACK_TABLES
+from echotrack.results.summary import build_summary, json_bytes
 from echotrack.scene.layers import POINTS
 from echotrack.scene.state import TRACKER, State
+from echotrack.tracks.table import csv_columns
+
+if TYPE_CHECKING:
+    from echotrack.scene.reading import Reading
 
 OPTIONS = ("spacing", "fps", "frames", "radius")
 OWN = (*OPTIONS, "key_frames", "anchors_changed_since_tracking")  # settings that the reading's state holds afresh
 
 
-def summary_of(reading: Any) -> dict[str, Any]:
+def summary_of(reading: "Reading[Any]") -> dict[str, Any]:
     """Today's measurements, with the model and settings that gave the result."""
     state = reading.state
     tracked_with = {name: value for name, value in state.provenance.get("settings", {}).items() if name not in OWN}
@@ -32,7 +38,7 @@ def summary_of(reading: Any) -> dict[str, Any]:
     return summary | {"model": state.provenance.get("model")}
 
 
-def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None:
+def restore(reading: "Reading[Any]", track: Any, summary: Summary | None) -> None:
     """The reverse: take up a stored track. With no track, take only the summary's calibration."""
     settings = summary["settings"] if summary else {}
     options = {name: settings[name] for name in OPTIONS if settings.get(name) is not None}
@@ -45,7 +51,7 @@ def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None
     reading.apply(
         State(
             anchors=track.anchors(),
-            result=None if source is None else track.rows((first <= track.frame) & (track.frame <= last)),
+            result=None if source is None else track.on_frames(np.arange(first, last + 1)),
             source=source,
             stale=settings.get("anchors_changed_since_tracking", False),
             provenance={"settings": settings, "model": summary["model"]},
@@ -55,13 +61,13 @@ def restore(reading: Any, track: Any, summary: Mapping[str, Any] | None) -> None
     )
 
 
-def export(reading: Any, folder: Path, *, overwrite: bool) -> list[Path]:
+def export(reading: "Reading[Any]", folder: Path, *, overwrite: bool) -> list[Path]:
     if not len(reading.track):
         raise InputError("There is no track to export; press Track, or place markers by hand.")
     reading.require_spacing()  # or voxels would be written as millimetres
     here = f"frame-{reading.frame}.mrk.json"
-    names = ["track.csv", "track.mrk.json", here, *(["summary.json"] if reading.summary else [])]
-    existing = [name for name in {*names, "summary.json"} if (folder / name).exists()]
+    names = [*TRACK_TABLES, "track.mrk.json", here, SUMMARY, FRAMES]
+    existing = [name for name in names if (folder / name).exists()]
     if existing and not overwrite:
         raise FileExistsError(f"{folder} already holds {', '.join(sorted(existing))}.")
     reading.track.save(folder / "track.csv")
@@ -69,10 +75,11 @@ def export(reading: Any, folder: Path, *, overwrite: bool) -> list[Path]:
     _write_points(folder / "track.mrk.json", [(f"{name} {frame}", ras) for frame, name, ras in points])
     _write_points(folder / here, [(name, ras) for frame, name, ras in points if frame == reading.frame])
     if reading.summary:
-        write_json(folder / "summary.json", summary_of(reading))
+        write_files(folder, {SUMMARY: json_bytes(summary_of(reading)), FRAMES: csv_columns(reading.columns)})
     else:
-        (folder / "summary.json").unlink(missing_ok=True)  # it described the track that was just replaced
-    return [folder / name for name in names]
+        for name in (SUMMARY, FRAMES):
+            (folder / name).unlink(missing_ok=True)  # it described the track that was just replaced
+    return [folder / name for name in names if (folder / name).exists()]
 
 
 def _write_points(path: Path, points: list[tuple[str, Any]]) -> None:

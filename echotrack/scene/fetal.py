@@ -11,12 +11,13 @@ from echotrack.corrections import filled_heart, overlaid, without
 from echotrack.errors import InputError
 from echotrack.io.lazy import LazyFrames
 from echotrack.io.pixels import Window
-from echotrack.measure.fetal import summarise
+from echotrack.kinds import FETAL
 from echotrack.recordings import Cine
 from echotrack.report.colours import view_colour
 from echotrack.scene import calibration
 from echotrack.scene.charts import Curves, Facts, quantity
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, set_colour
+from echotrack.scene.layouts import ONE_SLICE
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.tracks import HIDDEN, OBSCURED, VISIBLE, FetalTrack
 
@@ -32,7 +33,7 @@ BARB = 0.2 * np.exp(1j * np.radians(25))
 class FetalReading(Reading[FetalTrack]):
     """Positions are worked out as complex numbers on square pixels with y upwards, where angles are as defined."""
 
-    kind = "fetal"
+    kind, layouts = FETAL, ONE_SLICE
     track_type = FetalTrack
 
     @property
@@ -58,7 +59,7 @@ class FetalReading(Reading[FetalTrack]):
         anchors = self.checked(anchors)
         for frame, visible in zip(anchors.frame, anchors.visible, strict=True):
             if visible == HIDDEN or frame in hidden_before:
-                kept = without(kept, frame, list(FetalTrack.ANCHORS))
+                kept = without(kept, frame)
         unseen = np.isin(anchors.frame, self.track.frame[self.track.visible == HIDDEN]) & np.isnan(anchors.visible)
         seen = FetalTrack.from_columns(anchors.frame[unseen], visible=VISIBLE).all_anchored()
         self.edit(anchors=overlaid(overlaid(kept, seen), anchors))
@@ -142,28 +143,13 @@ class FetalReading(Reading[FetalTrack]):
             raise InputError("Place the heart on at least one frame first.")
         return filled_heart(self.state.anchors, self.excerpt.frame_numbers, self.excerpt.times_s)
 
-    def summarise(self, track: FetalTrack) -> dict[str, Any]:
-        return summarise(track, mm_per_pixel=self.recording.mm_per_pixel)
+    def own_recording(self) -> Cine:
+        return calibration.cine_of(self.images)
 
     def curves(self) -> Curves:
-        columns = {name: getattr(self.measured, name) for name in FetalTrack.columns()}
         if np.isfinite(self.measured.heart_rate_bpm).any():
-            return Curves(columns, {"heart_rate_bpm": "Heart rate"}, "Beats a minute")
-        return Curves(columns, {"phase_rad": "Phase"}, "Radians from end-diastole")
-
-    def measurements(self) -> Facts:
-        summary = self.summary
-        if not summary["found"]:
-            return [("Heart", "not found")]
-        rate = quantity(summary["heart_rate_bpm"], "bpm")
-        if self.recording.times_s is None and summary["frames_per_beat"]:
-            rate = f"{summary['frames_per_beat']:.1f} frames a beat (no frame rate, so no bpm)"
-        irregular = sum(bool(beat["irregular"]) for beat in summary["beats"])
-        facts = [("Heart rate", rate), ("Beats", f"{len(summary['beats'])}, {irregular or 'none'} irregular")]
-        if summary["atrial_rate_bpm"]:
-            facts.insert(1, ("Atrial rate", quantity(summary["atrial_rate_bpm"], "bpm")))
-        views = dict.fromkeys(stretch["view"] for stretch in summary["view_stretches"])
-        return [*facts, ("Views seen", ", ".join(views) or "none")]
+            return Curves(self.columns, {"heart_rate_bpm": "Heart rate"}, "Beats a minute")
+        return Curves(self.columns, {"phase_rad": "Phase"}, "Radians from end-diastole")
 
     def on_this_frame(self) -> Facts:
         row = self.row

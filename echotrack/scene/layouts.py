@@ -1,35 +1,34 @@
 """Arrangements of Slicer's views. Light, because each module registers them at start-up."""
 
+from dataclasses import dataclass
+
 import slicer
 
-# A saved scene holds only a layout's number, so these never change.
-WITH_CHARTS = {"fetal": 73101, "tee": 73102}
-VIEWS_ONLY = {
-    "fetal": slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView,
-    "tee": slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView,
-}
 
+@dataclass(frozen=True)
+class Layouts:
+    """A module's views, alone and with a plot and a table under them."""
 
-def register(kind: str) -> None:
-    red, yellow, green = (_view("Slice", name) for name in ("Red", "Yellow", "Green"))
-    views = red if kind == "fetal" else _split("vertical", _row(red, _view("View", "1")), _row(green, yellow))
-    charts = _row(_view("PlotView", "PlotView1"), _view("TableView", "TableView1"))
-    description = (
-        f'<layout type="vertical" split="true"><item splitSize="650">{views}</item>'
-        f'<item splitSize="350">{charts}</item></layout>'
-    )
-    if _node() is not None and not _node().IsLayoutDescription(WITH_CHARTS[kind]):
-        _node().AddLayoutDescription(WITH_CHARTS[kind], description)
+    with_charts: int  # a saved scene holds only a layout's number, so it never changes
+    views_only: int
+    views: str
 
+    def register(self) -> None:
+        charts = _row(_view("PlotView", "PlotView1"), _view("TableView", "TableView1"))
+        description = (
+            f'<layout type="vertical" split="true"><item splitSize="650">{self.views}</item>'
+            f'<item splitSize="350">{charts}</item></layout>'
+        )
+        if _node() is not None and not _node().IsLayoutDescription(self.with_charts):
+            _node().AddLayoutDescription(self.with_charts, description)
 
-def arrange(kind: str, with_charts: bool) -> None:
-    register(kind)
-    if _node() is not None:
-        _node().SetViewArrangement((WITH_CHARTS if with_charts else VIEWS_ONLY)[kind])
+    def arrange(self, with_charts: bool) -> None:
+        self.register()
+        if _node() is not None:
+            _node().SetViewArrangement(self.with_charts if with_charts else self.views_only)
 
-
-def shows_charts(kind: str) -> bool:
-    return _node() is not None and bool(_node().GetViewArrangement() == WITH_CHARTS[kind])
+    def shows_charts(self) -> bool:
+        return _node() is not None and bool(_node().GetViewArrangement() == self.with_charts)
 
 
 def _node() -> slicer.vtkMRMLLayoutNode:
@@ -48,3 +47,9 @@ def _split(direction: str, *parts: str) -> str:
 
 def _row(*parts: str) -> str:
     return _split("horizontal", *parts)
+
+
+_RED, _YELLOW, _GREEN = (_view("Slice", name) for name in ("Red", "Yellow", "Green"))
+_FOUR_VIEWS = _split("vertical", _row(_RED, _view("View", "1")), _row(_GREEN, _YELLOW))
+ONE_SLICE = Layouts(73101, slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView, _RED)
+FOUR_UP = Layouts(73102, slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView, _FOUR_VIEWS)

@@ -1,7 +1,7 @@
 """Asks the user for points, one click at a time, with Slicer's own place mode."""
 
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import slicer
@@ -10,11 +10,16 @@ from echotrack.report.colours import Colour
 from echotrack.scene.layers import POINTS, Style, apply_style, set_colour
 from echotrack.scene.nodes import in_scene, remove
 
+if TYPE_CHECKING:
+    from echotrack.scene.reading import Reading
+
 STYLE = Style("placing", POINTS, glyph_scale=2.5)
 Click = tuple[int, np.ndarray]  # the frame, and RAS in the volume's own frame
 
 
-def clicks(reading: Any, prompts: Mapping[str, tuple[str, Colour]]) -> Generator[Any, None, dict[str, Click]]:
+def clicks(
+    reading: "Reading[Any]", prompts: Mapping[str, tuple[str, Colour]]
+) -> Generator[Any, None, dict[str, Click]]:
     """For each label, with its instruction and colour, wait for a click. A right click or Esc ends early."""
     application = slicer.app.applicationLogic()
     interaction, selection = application.GetInteractionNode(), application.GetSelectionNode()

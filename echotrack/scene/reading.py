@@ -12,11 +12,17 @@ import slicer
 from echotrack.anchors import AnyTrack, usable_anchors
 from echotrack.corrections import corrected, overlaid
 from echotrack.errors import GIVE_SPACING, InputError
-from echotrack.recordings import Volumes
+from echotrack.kinds.kind import Kind
+from echotrack.measure.measurement import (
+    Prominence,
+    Summary,
+)
+from echotrack.results.summary import describe_recording
 from echotrack.scene import calibration, sequences
 from echotrack.scene.charts import Charts, Curves, Facts
 from echotrack.scene.drags import Drags
 from echotrack.scene.layers import Figure, Layer, Style
+from echotrack.scene.layouts import Layouts
 from echotrack.scene.nodes import Node, Observers, in_scene, modifying, nodes_of, referenced
 from echotrack.scene.state import IMPORTED, State, state_from_json
 
@@ -25,8 +31,8 @@ UNDO_STEPS = 200
 Drawing = dict[str, tuple[Style, dict[int, Figure]]]  # by layer, then by frame
 
 
-def stored_readings(kind: str) -> list[Node]:
-    return [node for node in nodes_of("vtkMRMLScriptedModuleNode") if node.GetAttribute(KIND) == kind]
+def stored_readings(kind: Kind) -> list[Node]:
+    return [node for node in nodes_of("vtkMRMLScriptedModuleNode") if node.GetAttribute(KIND) == kind.name]
 
 
 def remove_stored(node: Node) -> None:
@@ -38,7 +44,8 @@ def remove_stored(node: Node) -> None:
 
 
 class Reading(ABC, Generic[AnyTrack]):
-    kind: ClassVar[str]
+    kind: ClassVar[Kind]
+    layouts: ClassVar[Layouts]
     track_type: type[AnyTrack]
 
     def __init__(self, images: Node) -> None:
@@ -72,7 +79,8 @@ class Reading(ABC, Generic[AnyTrack]):
         """The anchor that dropping a layer's point at `position` makes on the current frame."""
 
     @abstractmethod
-    def summarise(self, track: AnyTrack) -> dict[str, Any]: ...
+    def own_recording(self) -> Any:
+        """As its source calibrated it."""
 
     @abstractmethod
     def filled_in(self) -> AnyTrack:
@@ -80,9 +88,6 @@ class Reading(ABC, Generic[AnyTrack]):
 
     @abstractmethod
     def curves(self) -> Curves: ...
-
-    @abstractmethod
-    def measurements(self) -> Facts: ...
 
     @abstractmethod
     def on_this_frame(self) -> Facts: ...
@@ -94,6 +99,11 @@ class Reading(ABC, Generic[AnyTrack]):
     @abstractmethod
     def named_points(self) -> list[tuple[int, str, np.ndarray]]:
         """Each frame's markers: the frame, a name, and RAS."""
+
+    def measurements(self) -> Facts:
+        if not self.summary["found"]:
+            return [(self.kind.target.capitalize(), "not found")]
+        return self.kind.facts(self.summary, Prominence.PANEL)
 
     def follow_frame(self) -> None:
         """Bring whatever does not play by itself up to the current frame."""
@@ -137,12 +147,11 @@ class Reading(ABC, Generic[AnyTrack]):
         return self._drags.held is not None
 
     def require_spacing(self) -> None:
-        if isinstance(self.recording, Volumes) and not self.recording.spacing_known:
+        if self.recording.lacks_spacing:
             raise InputError("The spacing is unknown", GIVE_SPACING)
 
     def calibrated(self, options: Mapping[str, Any]) -> Any:
-        own = calibration.recording_of(self.images, self.kind)
-        return own.with_spacing(options.get("spacing")).with_fps(options.get("fps"))
+        return self.own_recording().with_spacing(options.get("spacing")).with_fps(options.get("fps"))
 
     def edit(self, **changes: Any) -> None:
         """Change the state as one step that Undo takes back."""
@@ -183,10 +192,10 @@ class Reading(ABC, Generic[AnyTrack]):
         if remember is not None:
             self.history.append(remember)
         if respaced:
-            calibration.show_with_spacing(self.images, self.kind, state.options.get("spacing"))
+            calibration.show_with_spacing(self.images, self.own_recording(), state.options.get("spacing"))
         if not in_scene(self.node):
             self.node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "EchoTrack reading")
-            self.node.SetAttribute(KIND, self.kind)
+            self.node.SetAttribute(KIND, self.kind.name)
             self.node.SetNodeReferenceID(RECORDING, self.images.GetID())
             self.layers.clear()
         self.node.SetParameter(STATE, state.to_json())
@@ -217,14 +226,21 @@ class Reading(ABC, Generic[AnyTrack]):
     def _adopt(self, state: State[AnyTrack]) -> None:
         recording = self.calibrated(state.options)
         track = corrected(state.anchors if state.result is None else state.result, state.anchors)
-        track = track.rows(track.frame < self.frame_count)
-        track.time_s[:] = np.nan if recording.times_s is None else recording.times_s[track.frame]
+        track = track.on_frames(recording.frame_numbers)
+        for table in track.tables:
+            table.time_s[:] = np.nan if recording.times_s is None else recording.times_s[table.frame]
         self.state: State[AnyTrack] = state
         self.recording = recording
         self.track: AnyTrack = track
         # Anchors outside the range that was tracked are kept and drawn, but not measured.
-        self.measured: AnyTrack = track.rows(np.isin(track.frame, [] if state.result is None else state.result.frame))
-        self.summary = self.summarise(self.measured) if len(self.measured) else {}
+        self.measured: AnyTrack = track.on_frames([] if state.result is None else state.result.frame)
+        # Unknown stays unknown: with no spacing, positions in a volume are not millimetres.
+        self.summary: Summary = {}
+        self.columns: dict[str, np.ndarray] = {}  # of `frames.csv`
+        if len(self.measured) and not recording.lacks_spacing:
+            provenance = {"recording": describe_recording(recording), "settings": {"key_frames": self.key_frames}}
+            self.summary = self.kind.summarise(self.measured, provenance)
+            self.columns = self.kind.per_frame(self.measured, provenance)
 
     def _redraw(self) -> None:
         self._is_drawing = True  # listeners hear of the frame only once they can hear of the new state

@@ -56,7 +56,7 @@ class Readings:
     def store(self) -> None:
         """Put the settings and the selection in the scene, so that it reopens ready to go on."""
         node = self._stored() or slicer.vtkMRMLScriptedModuleNode()
-        node.SetSingletonTag(f"EchoTrack-{self.kind}")
+        node.SetSingletonTag(f"EchoTrack-{self.kind.name}")
         node.SetParameter("settings", json.dumps({"format_version": SETTINGS_VERSION, **self.settings}))
         if not in_scene(node):
             slicer.mrmlScene.AddNode(node)
@@ -82,7 +82,7 @@ class Readings:
                 (views.show_only_overlay_of if images is shown else views.hide_overlay_of)(reading)
 
     def _stored(self) -> Node:
-        return slicer.mrmlScene.GetSingletonNode(f"EchoTrack-{self.kind}", "vtkMRMLScriptedModuleNode")
+        return slicer.mrmlScene.GetSingletonNode(f"EchoTrack-{self.kind.name}", "vtkMRMLScriptedModuleNode")
 
     def _imported(self) -> None:
         node = self._stored()

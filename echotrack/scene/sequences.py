@@ -9,7 +9,9 @@ import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from echotrack.errors import InputError
-from echotrack.recordings import Cine, Recording
+from echotrack.kinds import FETAL, TEE
+from echotrack.kinds.kind import Kind
+from echotrack.recordings import Recording
 from echotrack.scene.nodes import Node, modifying, nodes_of, remove
 
 COLOUR_SAMPLES = "EchoTrack.ColourSamples"
@@ -17,17 +19,17 @@ UNKNOWN_RATE_FPS = 10.0
 GLANCED_PIXELS = 1000
 
 
-def kind_of(sequence: Node) -> str | None:
-    """The kind of tracker that a sequence suits: 2D frames are "fetal", volumes are "tee"."""
+def kind_of(sequence: Node) -> Kind | None:
+    """The kind of tracker that a sequence suits."""
     first = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() else None
     if first is None or not first.IsA("vtkMRMLScalarVolumeNode") or first.IsA("vtkMRMLLabelMapVolumeNode"):
         return None
     if first.GetImageData() is None:
         return None
-    return "fetal" if first.GetImageData().GetDimensions()[2] == 1 else "tee"
+    return FETAL if first.GetImageData().GetDimensions()[2] == 1 else TEE
 
 
-def image_sequences(kind: str) -> list[Node]:
+def image_sequences(kind: Kind) -> list[Node]:
     return [sequence for sequence in nodes_of("vtkMRMLSequenceNode") if kind_of(sequence) == kind]
 
 
@@ -36,13 +38,13 @@ def candidates() -> list[Node]:
     return [node for node in nodes_of("vtkMRMLSequenceNode") if kind_of(node) or not node.GetNumberOfDataNodes()]
 
 
-def images_of(node: Node, kind: str) -> Node:
+def images_of(node: Node, kind: Kind) -> Node:
     """The image sequence that `node` stands for: a browser, the sequence itself, or the volume that shows it."""
     for sequence in image_sequences(kind):
         if node in [sequence, *_browsers_of(sequence), *proxies_of(sequence)]:
             return sequence
-    wanted, other = ("2D frames", "TEE Anatomy") if kind == "fetal" else ("volumes", "Fetal Heart")
-    raise InputError(f"That is not a sequence of {wanted}; choose one, or try the {other} Tracker module.")
+    axes = len(kind.track_type.RECORDING.AXES)
+    raise InputError(f"That is not a sequence of {axes}D frames; choose one, or try EchoTrack's other module.")
 
 
 def browser_of(sequence: Node) -> Node:
@@ -119,7 +121,7 @@ def adding(frames: Iterable[np.ndarray], recording: Recording, sequence: Node) -
     # Slicer's default would merge frames that are under a millisecond apart.
     sequence.SetNumericIndexValueTolerance(1e-7)
     blank = slicer.vtkMRMLScalarVolumeNode()
-    blank.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(placement(recording)))
+    blank.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(recording.ijk_to_ras))
     for index, pixels in enumerate(frames):
         item = sequence.SetDataNodeAtValue(blank, str(index) if times_s is None else f"{times_s[index]:.6f}")
         slicer.util.updateVolumeFromArray(item, pixels.reshape(-1, *pixels.shape[-2:]))
@@ -129,10 +131,10 @@ def adding(frames: Iterable[np.ndarray], recording: Recording, sequence: Node) -
 def add_to_scene(sequence: Node, recording: Recording, name: str) -> None:
     sequence.SetName(slicer.mrmlScene.GenerateUniqueName(name))
     slicer.mrmlScene.AddNode(sequence)
-    if isinstance(recording, Cine) and recording.colour_samples is not None:
+    if (colours := getattr(recording, "colour_samples", None)) is not None:
         samples = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", f"{sequence.GetName()} colour")
         samples.SetHideFromEditors(True)
-        slicer.util.updateVolumeFromArray(samples, recording.colour_samples)
+        slicer.util.updateVolumeFromArray(samples, colours)
         sequence.SetNodeReferenceID(COLOUR_SAMPLES, samples.GetID())
     browser = browser_of(sequence)
     browser.SetPlaybackRateFps(recording.fps or UNKNOWN_RATE_FPS)
@@ -173,11 +175,3 @@ def remove_with_proxies(node: Node) -> None:
 def _browsers_of(sequence: Node) -> list[Node]:
     browsers = nodes_of("vtkMRMLSequenceBrowserNode")
     return [browser for browser in browsers if browser.IsSynchronizedSequenceNode(sequence, True)]
-
-
-def placement(recording: Recording) -> np.ndarray:
-    if not isinstance(recording, Cine):
-        return recording.ijk_to_ras
-    # As Slicer's DICOM module places a cine: the first pixel shows at the top left of an axial view.
-    across, down = recording.mm_per_pixel or (1.0, recording.pixel_aspect)
-    return np.diag([-across, -down, 1.0, 1.0])

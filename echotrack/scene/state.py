@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
 from echotrack.anchors import AnyTrack
@@ -35,12 +35,18 @@ def state_from_json(text: str, track_type: type[AnyTrack]) -> State[AnyTrack]:
         raise InputError("This scene's track was saved by a newer EchoTrack; upgrade the extension to work on it.")
     for name in ("anchors", "result"):
         if stored[name] is not None:
-            stored[name] = track_type.from_columns(**stored[name])
+            stored[name] = _track(stored[name], track_type)
     return State(**stored)
+
+
+def _track(stored: dict[str, Any], layout: Any) -> Any:
+    companions = {name: _track(table, layout.COMPANIONS[name]) for name, table in stored.pop("companions", {}).items()}
+    return replace(layout.from_columns(**stored), companions=companions)
 
 
 def _columns(track: AnyTrack) -> dict[str, Any]:
     return {
         "findings": json_values(track.findings),
+        "companions": {name: _columns(table) for name, table in track.companions.items()},
         **{name: getattr(track, name).tolist() for name in track.columns()},
     }

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from echotrack.corrections import filled_landmarks, overlaid
 from echotrack.errors import InputError
-from echotrack.measure.tee import annulus, per_frame, summarise
+from echotrack.kinds import TEE
+from echotrack.measure.tee import annulus
 from echotrack.measure.tee_landmarks import LOST_CONFIDENCE, in_usual_order
+from echotrack.recordings import Volumes
 from echotrack.report.colours import landmark_colour
-from echotrack.scene import root_views, views
+from echotrack.scene import calibration, root_views, views
 from echotrack.scene.charts import Curves, Facts, quantity
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, apply_style, fill
+from echotrack.scene.layouts import FOUR_UP
 from echotrack.scene.nodes import Node, owned, referenced
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.scene.sequences import remove_with_proxies
@@ -31,7 +33,7 @@ def landmark_rows(frame: Any, landmark: Any, ras_mm: Any) -> LandmarkTrack:
 
 
 class TeeReading(Reading[LandmarkTrack]):
-    kind = "tee"
+    kind, layouts = TEE, FOUR_UP
     track_type = LandmarkTrack
 
     @property
@@ -174,49 +176,22 @@ class TeeReading(Reading[LandmarkTrack]):
             raise InputError("Place the landmarks on at least two frames first.")
         return filled_landmarks(self.state.anchors, self.excerpt.frame_numbers)
 
-    def summarise(self, track: LandmarkTrack) -> dict[str, Any]:
-        # Unknown stays unknown: with no spacing, positions are not millimetres.
-        if not self.recording.spacing_known:
-            return {}
-        self._columns = per_frame(track, key_frames=self.key_frames)
-        return summarise(track, key_frames=self.key_frames)
+    def own_recording(self) -> Volumes:
+        return calibration.volumes_of(self.images)
 
     def curves(self) -> Curves:
         titles = {"excursion_mm": "Excursion towards the ventricle", DIAMETER: "Hinge-circle diameter"}
-        return Curves(self._columns, titles, "mm")
-
-    def measurements(self) -> Facts:
-        summary = self.summary
-        if not summary["found"]:
-            return [("Aortic root", "not found")]
-        # Clinicians measure at mid-systole. Where the motion does not tell when that is, the mean stands in.
-        prefix, when = ("mean", "mean") if summary["mid_systole_frame"] is None else ("mid_systole", "mid-systole")
-        sizes = [("Hinge-circle diameter", DIAMETER)] if len(summary["landmarks"]) > 2 else []
-        sizes += [(f"{a} to {b}", f"{a}_{b}_distance_mm") for a, b in combinations(summary["landmarks"][:4], 2)]
-        return [
-            *(
-                (f"{title[0].upper()}{title[1:]}, {when}", self._uncertain(f"{prefix}_{name[:-3]}", "mm"))
-                for title, name in sizes
-            ),
-            ("Excursion", self._uncertain("excursion", "mm")),
-            ("Greatest tilt", self._uncertain("max_tilt", "deg")),
-            ("Peak velocity", self._uncertain("peak_velocity", "mm_s")),
-        ]
+        return Curves(self.columns, titles, "mm")
 
     def on_this_frame(self) -> Facts:
-        row: Any = np.flatnonzero(self._columns["frame"] == self.frame) if self.summary else []
+        row: Any = np.flatnonzero(self.columns["frame"] == self.frame) if self.summary else []
         if not len(row):
             return []
         return [
-            ("Diameter", quantity(self._columns[DIAMETER][row[0]], "mm", 1)),
-            ("Excursion", quantity(self._columns["excursion_mm"][row[0]], "mm", 1)),
-            ("Confidence", quantity(100 * self._columns["confidence"][row[0]], "%")),
+            ("Diameter", quantity(self.columns[DIAMETER][row[0]], "mm", 1)),
+            ("Excursion", quantity(self.columns["excursion_mm"][row[0]], "mm", 1)),
+            ("Confidence", quantity(100 * self.columns["confidence"][row[0]], "%")),
         ]
-
-    def _uncertain(self, name: str, unit: str) -> str:
-        value, sd = self.summary[f"{name}_{unit}"], self.summary[f"{name}_sd_{unit}"]
-        shown = {"deg": "degrees", "mm_s": "mm/s"}.get(unit, unit)
-        return quantity(value, shown, 1) if value is None or sd is None else f"{value:.1f} ± {sd:.1f} {shown}"
 
 
 def _role(name: str) -> str:

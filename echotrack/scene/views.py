@@ -1,18 +1,20 @@
 """What Slicer's views show: one recording at a time, with its own overlay, table and plot."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import slicer
 
-from echotrack.scene import layouts
 from echotrack.scene.layers import OVERLAY, UNWANTED
 from echotrack.scene.nodes import Node, nodes_of
 from echotrack.scene.sequences import proxies_of
 
+if TYPE_CHECKING:
+    from echotrack.scene.reading import Reading
 
-def show(reading: Any) -> None:
+
+def show(reading: "Reading[Any]") -> None:
     slicer.util.setSliceViewerLayers(background=reading.volume, foreground=None, label=None)
-    layouts.arrange(reading.kind, layouts.shows_charts(reading.kind))
+    reading.layouts.arrange(reading.layouts.shows_charts())
     reset_slices()
     show_only_overlay_of(reading)
     show_charts_of(reading)
@@ -41,22 +43,22 @@ def reset_slices() -> None:
     fit_slices()
 
 
-def show_only_overlay_of(reading: Any) -> None:
+def show_only_overlay_of(reading: "Reading[Any]") -> None:
     for node in nodes_of("vtkMRMLDisplayNode"):
         if node.GetAttribute(OVERLAY):
             is_own = node.GetDisplayableNode() in [reading.volume, *reading.markups()]
             node.SetVisibility(is_own and node.GetAttribute(OVERLAY) != UNWANTED)
 
 
-def hide_overlay_of(reading: Any) -> None:
+def hide_overlay_of(reading: "Reading[Any]") -> None:
     for node in nodes_of("vtkMRMLDisplayNode"):
         if node.GetAttribute(OVERLAY) and node.GetDisplayableNode() in [reading.volume, *reading.markups()]:
             node.SetVisibility(False)
 
 
-def show_charts_of(reading: Any) -> None:
+def show_charts_of(reading: "Reading[Any]") -> None:
     """Point the plot and table views, where the layout has them, at this reading."""
-    if not layouts.shows_charts(reading.kind):
+    if not reading.layouts.shows_charts():
         return
     chart, table = (node and node.GetID() for node in (reading.charts.chart, reading.charts.measurements))
     for view in nodes_of("vtkMRMLPlotViewNode")[:1]:

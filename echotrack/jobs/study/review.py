@@ -1,17 +1,16 @@
 """A case of a study as a reviewer sees it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
+from echotrack.measure.measurement import Summary
 from echotrack.results.stored import Result
 from echotrack.tracks import Track
 
 UNREVIEWED, IN_PROGRESS, ACCEPTED, EXCLUDED = "unreviewed", "in progress", "accepted", "excluded"
 
 
-class Reading:
+class StoredReading:
     """One observer's work on one case."""
 
     def __init__(self, stored: Result) -> None:
@@ -32,10 +31,10 @@ class StudyCase:
     subject: str
     problem: str  # why the last run gave it no new result, or empty
     automatic: Result | None
-    readings: tuple[Reading, ...]  # the latest last
+    readings: tuple[StoredReading, ...]  # the latest last
 
     @property
-    def reading(self) -> Reading | None:
+    def reading(self) -> StoredReading | None:
         """The one that the tables follow. A blind reading is a check on the others, so it counts only without them."""
         sighted = [one for one in self.readings if not one.blind]
         finished = [one for one in self.readings if one.status != IN_PROGRESS]
@@ -46,7 +45,7 @@ class StudyCase:
         return (self.reading.result if self.reading else None) or self.automatic
 
     @property
-    def summary(self) -> Mapping[str, Any] | None:
+    def summary(self) -> Summary | None:
         return self.result.summary if self.result else None
 
     @cached_property
@@ -80,5 +79,5 @@ class StudyCase:
         return 1 if not summary["found"] else 2 if share else 3, -share, confidence or 0
 
 
-def doubtful_frames(summary: Mapping[str, Any]) -> int:
+def doubtful_frames(summary: Summary) -> int:
     return sum(last - first + 1 for first, last in summary["doubtful_stretches"])

@@ -17,11 +17,15 @@ from echotrack.io.datasets import load_case
 from echotrack.io.readers import natural_order
 from echotrack.jobs.study.inputs import name_digest
 from echotrack.jobs.study.register import Register
-from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, IN_PROGRESS, Reading, StudyCase
+from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, IN_PROGRESS, StoredReading, StudyCase
 from echotrack.jobs.study.tables import pairs, tables
+from echotrack.kinds import KINDS
+from echotrack.measure.measurement import (
+    Summary,
+)
 from echotrack.results.stored import REPORT, THUMBNAIL, TRACK, Result, result_files, sha256
 from echotrack.results.summary import measured
-from echotrack.tracks import FetalTrack, LandmarkTrack, Track
+from echotrack.tracks import Track
 
 READINGS = "readings"
 TABLE_DIGESTS = ".tables"
@@ -48,7 +52,7 @@ class Study(Register):
         summary = self.case(name).summary
         return dict(summary["settings"]) if summary else {}
 
-    def reading(self, name: str, observer: str, blind: bool = False) -> Reading | None:
+    def reading(self, name: str, observer: str, blind: bool = False) -> StoredReading | None:
         wanted = (observer.strip().casefold(), blind)
         return next((one for one in self.case(name).readings if (one.observer.casefold(), one.blind) == wanted), None)
 
@@ -63,7 +67,7 @@ class Study(Register):
         observer: str,
         *,
         track: Track | None = None,
-        summary: Mapping[str, Any] | None = None,
+        summary: Summary | None = None,
         status: str = IN_PROGRESS,
         reason: str = "",
         blind: bool = False,
@@ -87,7 +91,7 @@ class Study(Register):
             raise InputError("This case has no track to keep; track it first, or exclude it.")
 
         if track is None or summary is None:
-            track, summary = (FetalTrack if self.kind == "fetal" else LandmarkTrack).from_columns([]), None
+            track, summary = KINDS[self.kind].track_type.from_columns([]), None
         else:
             chosen = {} if key_frames is None else {"key_frames": key_frames}
             summary = measured({**summary, "settings": {**summary["settings"], **chosen}}, track)
@@ -109,7 +113,7 @@ class Study(Register):
 
     def write_tables(self) -> None:
         """Write `cohort.csv` and the table of beats or landmarks. One that a user has edited is first set aside."""
-        files = tables(self.kind, self._in_natural_order())
+        files = tables(KINDS[self.kind], self._in_natural_order())
         ledger = self.folder / TABLE_DIGESTS
         ours = {sha256(content) for content in files.values()}
         known = ours | set(ledger.read_text(errors="replace").split() if ledger.exists() else ())
@@ -154,7 +158,7 @@ class Study(Register):
         case = StudyCase(name, entry["subject"], entry["problem"], None, ())
         try:
             case = replace(case, automatic=Result.read(folder))
-            readings = [Reading(stored) for one in folder.glob(f"{READINGS}/*") if (stored := Result.read(one))]
+            readings = [StoredReading(stored) for one in folder.glob(f"{READINGS}/*") if (stored := Result.read(one))]
         except FileError as error:
             return replace(case, problem=f"Its result {error.problem}")
         if case.automatic is None:

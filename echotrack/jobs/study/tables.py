@@ -5,22 +5,13 @@ from itertools import chain, combinations
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, StudyCase, doubtful_frames
-from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.kinds import KINDS
+from echotrack.kinds.kind import Kind
 from echotrack.results.summary import scalar_measurements
-from echotrack.tracks import LandmarkTrack, csv_lines
+from echotrack.tracks import csv_lines
 
 LEADING = ("recording", "subject", "problem", "review_status", "observer", "exclusion_reason")
-BEAT_COLUMNS = ("end_diastole_frame", "end_systole_frame", "length_frames", "length_s", "irregular")
-# SlicerHeart's own names, so that scripts written for its export read ours.
-LANDMARK_COLUMNS = ("Filename", "Phase", "Valve", "FrameNumber", "LandmarkLabel", "LandmarkR", "LandmarkA", "LandmarkS")
-DETAILS = {
-    "fetal": ("beats.csv", ("recording", "subject", "beat", *BEAT_COLUMNS)),
-    "tee": ("landmarks.csv", LANDMARK_COLUMNS),
-}
-PHASES = {"end_diastole_frame": "ED", "mid_systole_frame": "MS", "end_systole_frame": "ES"}
 PAIR_COLUMNS = ("recording", "subject", "measurement", "first_reader", "second_reader", "first", "second", "difference")
 
 
@@ -28,12 +19,12 @@ PAIR_COLUMNS = ("recording", "subject", "measurement", "first_reader", "second_r
 _FORMATTED: WeakKeyDictionary[StudyCase, "_Formatted"] = WeakKeyDictionary()
 
 
-def tables(kind: str, cases: Sequence[StudyCase]) -> dict[str, bytes]:
+def tables(kind: Kind, cases: Sequence[StudyCase]) -> dict[str, bytes]:
     """An excluded case keeps its row, but none of its measurements can slip into the statistics."""
     parts = [formatted(case) for case in cases]
     rows = sorted((part.row for part in parts), key=len, reverse=True)
     columns = list(dict.fromkeys(chain(LEADING, *rows)))
-    name, header = DETAILS[kind]
+    name, header = kind.details
     return {
         "cohort.csv": csv_lines([columns]) + b"".join(part.line(columns) for part in parts),
         name: csv_lines([header]) + b"".join(part.details for part in parts),
@@ -44,7 +35,8 @@ class _Formatted:
     def __init__(self, case: StudyCase) -> None:
         self.row, self.details = _cohort_row(case), b""
         if case.summary and case.status != EXCLUDED:
-            self.details = csv_lines(_beat_rows(case) if case.summary["kind"] == "fetal" else _points(case))
+            kind = KINDS[case.summary["kind"]]
+            self.details = csv_lines(kind.detail_rows(case.name, case.subject, case.track, case.summary))
         self._columns: list[str] = []
         self._line = b""
 
@@ -72,8 +64,11 @@ def _cohort_row(case: StudyCase) -> dict[str, Any]:
         return row
     summary, recording = case.summary, case.summary["recording"]
     if case.status != EXCLUDED:
-        row |= scalar_measurements(summary) | {"doubtful_frames": doubtful_frames(summary)}
-    axes = "xy" if summary["kind"] == "fetal" else "ijk"
+        row |= scalar_measurements(summary) | {
+            "advice": summary.get("advice"),
+            "doubtful_frames": doubtful_frames(summary),
+        }
+    axes = KINDS[summary["kind"]].track_type.RECORDING.AXES
     spacing = recording["spacing_mm"] or [None] * len(axes)
     row |= {f"spacing_{axis}_mm": value for axis, value in zip(axes, spacing, strict=True)}
     row |= {name: recording[name] for name in ("spacing_source", "frame_count", "frame_rate_hz", "time_source")}
@@ -85,29 +80,6 @@ def _cohort_row(case: StudyCase) -> dict[str, Any]:
     }
 
 
-def _beat_rows(case: StudyCase) -> Iterator[list[Any]]:
-    for number, beat in enumerate((case.summary or {})["beats"], start=1):
-        yield [case.name, case.subject, number, *(beat.get(name) for name in BEAT_COLUMNS)]
-
-
-def _points(case: StudyCase) -> Iterator[list[Any]]:
-    """Like the measurements, this leaves out a landmark on the frames where it is lost."""
-    track = case.track
-    assert isinstance(track, LandmarkTrack)
-    phases = {(case.summary or {}).get(name): phase for name, phase in PHASES.items()}
-    landmarks = Landmarks.of(track)
-    for row, column in np.argwhere(np.isfinite(landmarks.points).all(axis=2)):
-        frame = int(landmarks.frames[row])
-        yield [
-            case.name,
-            phases.get(frame, ""),
-            "aortic",
-            frame,
-            landmarks.names[column],
-            *landmarks.points[row, column],
-        ]
-
-
 def _pair_rows(case: StudyCase) -> Iterator[list[Any]]:
     readers = [("automatic", case.automatic.summary)] if case.automatic else []
     for reading in case.readings:
@@ -116,14 +88,6 @@ def _pair_rows(case: StudyCase) -> Iterator[list[Any]]:
     for (first_reader, first), (second_reader, second) in combinations(readers, 2):
         for name, value in scalar_measurements(first).items():
             other = second.get(name)
-            if {type(value), type(other)} <= {int, float} and name not in ("anchor_count", "mean_confidence"):
-                yield [
-                    case.name,
-                    case.subject,
-                    name,
-                    first_reader,
-                    second_reader,
-                    value,
-                    other,
-                    round(other - value, 9),
-                ]
+            if {type(value), type(other)} <= {int, float} and name != "mean_confidence":
+                readers_and_values = [first_reader, second_reader, value, other, round(other - value, 9)]
+                yield [case.name, case.subject, name, *readers_and_values]

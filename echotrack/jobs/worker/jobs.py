@@ -1,6 +1,5 @@
 """The jobs that Slicer's modules ask of the worker. Each is a method, called by name."""
 
-import importlib
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,18 +12,17 @@ import numpy as np
 from echotrack.cases import Table
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
+from echotrack.jobs.learning import labelled_cases
 from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.exchange import Call
+from echotrack.kinds import KINDS
 from echotrack.progress import Progress, reporting, silent
-from echotrack.recordings import Cine, Recording
+from echotrack.recordings import Recording
 from echotrack.results.summary import build_summary
 from echotrack.tracks import Track
 
 # Each held recording costs its own size again in memory, and its tracker's evidence.
 RECORDINGS_HELD = 3
-# Which test phantom is the sample: one with plain anatomy, the same way round as the panel's diagram.
-SAMPLE = {"fetal": 0, "tee": 9}
-SAMPLE_OPTIONS: dict[str, dict[str, Any]] = {"fetal": {"planes": ("4C", "LVOT", "3V")}, "tee": {}}
 
 
 @dataclass
@@ -38,13 +36,13 @@ class Jobs:
     """Libraries that Slicer may lack are imported only when a job needs them, so that `install` can always run."""
 
     def __init__(self, kind: str) -> None:
-        self.kind = kind
+        self.kind = KINDS[kind]
         self.call: Call
         self.progress: Progress = silent
         self._held: dict[Hashable, Held] = {}
         self._opened: np.ndarray | None = None
         with suppress(Exception):  # warm up now; the job that needs it reports any failure
-            self._method()
+            self.kind.library()
 
     def missing(self, requirements: Path) -> list[str]:
         return packages.missing(requirements)
@@ -56,12 +54,13 @@ class Jobs:
         from echotrack.io.readers import read_recording
 
         self.progress("Reading the file", 0.0)
-        return self._hand_over(read_recording(self.kind, source))
+        return self._hand_over(read_recording(self.kind.name, source))
 
     def sample(self, seed: int | None = None, **options: Any) -> tuple[Recording, int]:
         self.progress("Simulating a scan", 0.0)
-        seed = self._method().TEST_SEEDS[SAMPLE[self.kind]] if seed is None else seed
-        return self._hand_over(self._method().phantom(seed, **SAMPLE_OPTIONS[self.kind] | options)[0])
+        number, usual = self.kind.sample
+        seed = self.kind.library().TEST_SEEDS[number] if seed is None else seed
+        return self._hand_over(self.kind.library().phantom(seed, **{**usual, **options})[0])
 
     def holds(self, key: Hashable, last_opened: Recording | None) -> bool:
         """`last_opened` says that these are the frames that were handed over last, unchanged, and calibrates them."""
@@ -72,30 +71,20 @@ class Jobs:
 
     def hold(self, key: Hashable, recording: Recording, frame_count: int) -> None:
         """Keep the frames that came with this call, of any pixel type, as `recording`'s."""
-        from echotrack.io.pixels import cine_pixels, volume_pixels
-
         self._make_room()
-        stored = _stacked(self.call.frames(), frame_count)
-        name = Path("This sequence")
-        if not isinstance(recording, Cine):
-            recording = replace(recording, frames=volume_pixels(name, stored))
-        elif stored.dtype == np.uint8 and stored.ndim == 3:
-            recording = replace(recording, frames=stored)
-        else:
-            recording = replace(recording, **cine_pixels(name, stored, recording.times_s))
-        self._held[key] = Held(recording)
+        self._held[key] = Held(self.kind.with_pixels(recording, _stacked(self.call.frames(), frame_count)))
 
     def track(self, key: Hashable, anchors: Track, model: Path | None, options: Mapping[str, Any]) -> tuple[Track, Any]:
         """The track and its summary. The tracker is kept, so that the next call reuses its evidence."""
         held = self._held[key] = self._held.pop(key)
-        model_file = read_model(self.kind, model)
+        model_file = read_model(self.kind.name, model)
         tracker_key = model_file.sha256, dict(options)
         if held.tracker_key != tracker_key:
             self.progress("Preparing (the first run after installing takes a minute)", 0.0)
-            held.tracker = self._method().Tracker(held.recording, model=model_file, **options)
+            held.tracker = self.kind.library().Tracker(held.recording, model=model_file, **options)
             held.tracker_key = tracker_key
         track = held.tracker.track(anchors, progress=self.progress)
-        settings = {"method": self._method().METHODS[0], **options}
+        settings = {"method": self.kind.default_method, **options}
         settings.pop("threads", None)
         return track, build_summary(self.kind, track, held.tracker.recording, model_file, settings)
 
@@ -106,25 +95,25 @@ class Jobs:
 
         self.progress("Adding the case", 0.0)
         recording = self._held[key].recording.excerpt(frames)
-        scan_area = self._method().scan_area(recording) if isinstance(recording, Cine) else None
+        scan_area = self.kind.library().scan_area(recording) if recording.MAY_SHOW_TEXT else None
         return add_case(dataset, subject, recording, track, scan_area=scan_area)
 
     def train(self, folder: Path, **options: Any) -> tuple[Path, int]:
         """The new model's path, beside any earlier ones, and the number of subjects that it learnt from."""
-        cases = self._cases(folder)
-        model = self._method().train(cases, progress=self.progress, **options)
+        cases = labelled_cases(self.kind, folder)
+        model = self.kind.library().train(cases, progress=self.progress, **options)
         path = next(path for number in count(1) if not (path := folder / f"model-{number}.npz").exists())
         model.save(path)
         return path, len({case.subject for case in cases})
 
     def cross_validate(self, folder: Path, **options: Any) -> list[Table]:
-        return list(self._method().evaluate(self._cases(folder), progress=self.progress, **options))
+        return list(self.kind.library().evaluate(labelled_cases(self.kind, folder), progress=self.progress, **options))
 
     def track_study(self, recordings: Path, out: Path, options: Mapping[str, Any]) -> list[InputError]:
         from echotrack.jobs.cohort import track_study
 
         return track_study(
-            self.kind, [recordings], out, options, threads=options.get("threads"), progress=self.progress
+            self.kind.name, [recordings], out, options, threads=options.get("threads"), progress=self.progress
         )
 
     def refresh_pages(self, out: Path) -> Path:
@@ -132,17 +121,6 @@ class Jobs:
 
         refresh_pages(out, progress=self.progress)
         return out / INDEX
-
-    def _cases(self, folder: Path) -> list[Any]:
-        """A dataset's cases, or a study's accepted ones."""
-        from echotrack.io.datasets import read_dataset
-        from echotrack.jobs.study.register import REGISTER
-        from echotrack.jobs.study.study import Study
-
-        return Study(folder).accepted_cases() if (folder / REGISTER).exists() else read_dataset(folder, self.kind)
-
-    def _method(self) -> Any:
-        return importlib.import_module(f"echotrack.{self.kind}")
 
     def _make_room(self) -> None:
         while len(self._held) >= RECORDINGS_HELD:

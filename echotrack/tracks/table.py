@@ -2,27 +2,33 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from echotrack.atomic import PathLike, replacing
+from echotrack.atomic import PathLike, write_files
+from echotrack.recordings import Recording
 
-TEXT_COLUMNS = ("view", "landmark", "anchored")
-HIDDEN, VISIBLE, OBSCURED = 0, 1, 2
-OTHER_VIEW = "other"
-HINGES = ("left", "right", "noncoronary")
+TEXT_COLUMNS = ("view", "landmark", "contour", "anchored")
+TRACK = "track.csv"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Table:
-    """Columns are arrays of one length. Unknown is NaN, or "" in a text column."""
+class TrackTable:
+    """Columns are arrays of one length. Unknown is NaN, or "" in a text column.
+
+    A track may have companions: further tables, such as structures, that are anchored and stored with it.
+    """
 
     # The words of `anchored`, each with the columns that it covers.
     ANCHORS: ClassVar[Mapping[str, tuple[str, ...]]]
+    KEYS: ClassVar[tuple[str, ...]] = ("frame",)  # the columns that tell one row from another
+    COMPANIONS: ClassVar[Mapping[str, type["TrackTable"]]] = {}
+    RECORDING: ClassVar[type[Recording]]
 
     frame: np.ndarray
     time_s: np.ndarray
@@ -30,11 +36,12 @@ class _Table:
     anchored: np.ndarray
     # What the tracker saw that no row holds, as JSON values. It goes to `summary.json`, not to the CSV.
     findings: Mapping[str, Any] = field(default_factory=dict)
+    companions: Mapping[str, Any] = field(default_factory=dict)  # those of `COMPANIONS` that it has
 
     @classmethod
     def columns(cls) -> list[str]:
         """In the order of the file."""
-        shared = [column.name for column in fields(_Table)]
+        shared = [column.name for column in fields(TrackTable)]
         own = [column.name for column in fields(cls) if column.name not in shared]
         return ["frame", "time_s", *own, "confidence", "anchored"]
 
@@ -54,8 +61,35 @@ class _Table:
         return len(self.frame)
 
     def rows(self, which: Any) -> Self:
-        """The rows that a mask, a slice or a list of indices picks."""
+        """The rows that a mask, a slice or a list of indices picks. The companions stay whole."""
         return replace(self, **{name: getattr(self, name)[which] for name in self.columns()})
+
+    def on_frames(self, frames: Any) -> Self:
+        """The rows on these frames, here and in the companions."""
+        return self.each_table(lambda table: table.rows(np.isin(table.frame, frames)))
+
+    def companion(self, name: str) -> Any:
+        """That companion, with no rows if there is none."""
+        return self.companions[name] if name in self.companions else self.COMPANIONS[name].from_columns([])
+
+    @property
+    def tables(self) -> list["TrackTable"]:
+        return [self, *self.companions.values()]
+
+    def each_table(self, change: Callable[[Any], Any]) -> Self:
+        """This track with `change` applied to it and to each companion."""
+        return replace(change(self), companions={name: change(table) for name, table in self.companions.items()})
+
+    def row_keys(self) -> list[tuple[Any, ...]]:
+        return list(zip(*(getattr(self, name).tolist() for name in self.KEYS), strict=True))
+
+    def pixel_indices(self, recording: Any) -> np.ndarray:
+        """Where each row lies in the recording: (rows, 2 or 3), x or I first."""
+        raise NotImplementedError
+
+    def consistent(self) -> Self:
+        """This track less the values that its anchors rule out."""
+        return self
 
     def is_anchored(self, word: str) -> np.ndarray:
         return np.array([word in words.split() for words in self.anchored], dtype=bool)
@@ -71,8 +105,15 @@ class _Table:
         return replace(self, anchored=np.array(words, dtype=object))
 
     def anchors(self) -> Self:
-        """Only the rows, and in them only the values, that a person set."""
-        kept = {}
+        """Only the rows, and in them only the values, that a person set, here and in the companions."""
+        return self.each_table(TrackTable._own_anchors)
+
+    @property
+    def anchor_count(self) -> int:
+        return sum(map(len, self.anchors().tables))
+
+    def _own_anchors(self) -> Self:
+        kept: dict[str, Any] = {}
         for word, names in self.ANCHORS.items():
             for name in names:
                 kept[name] = np.where(
@@ -82,61 +123,25 @@ class _Table:
         return marked.rows(marked.anchored != "")
 
     def to_csv(self) -> bytes:
-        return csv_lines([self.columns(), *zip(*(getattr(self, name) for name in self.columns()), strict=True)])
+        return csv_columns({name: getattr(self, name) for name in self.columns()})
 
     def save(self, path: PathLike, *, overwrite: bool = True) -> None:
-        """Write this track as CSV."""
-        with replacing(path, overwrite=overwrite) as temporary:
-            temporary.write_bytes(self.to_csv())
+        """Write this track as CSV, and each companion in a file beside it."""
+        files = {Path(path).name: self.to_csv()}
+        for name in self.COMPANIONS:
+            beside, table = companion_path(Path(path), name), self.companion(name)
+            if len(table) or beside.exists():
+                files[beside.name] = table.to_csv()
+        write_files(Path(path).parent, files, overwrite=overwrite)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FetalTrack(_Table):
-    """A row for each frame of a cine. docs/formats.md defines the columns."""
-
-    ANCHORS: ClassVar = {
-        "centre": ("x_px", "y_px"),
-        "radius": ("radius_px",),
-        "orientation": ("orientation_deg",),
-        "view": ("view",),
-        "visible": ("visible",),
-        "phase": ("phase_rad",),
-        "mirrored": ("mirrored",),
-    }
-
-    visible: np.ndarray
-    view: np.ndarray
-    x_px: np.ndarray
-    y_px: np.ndarray
-    radius_px: np.ndarray
-    orientation_deg: np.ndarray
-    mirrored: np.ndarray
-    phase_rad: np.ndarray
-    heart_rate_bpm: np.ndarray
+def companion_path(path: Path, name: str) -> Path:
+    """`structures.csv` lies beside a result's `track.csv`, and `x.structures.csv` beside any other `x.csv`."""
+    return path.with_name(f"{name}.csv" if path.name == TRACK else f"{path.stem}.{name}.csv")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LandmarkTrack(_Table):
-    """A row for each frame and landmark of a volume sequence."""
-
-    ANCHORS: ClassVar = {"position": ("ras_r_mm", "ras_a_mm", "ras_s_mm")}
-
-    landmark: np.ndarray
-    ras_r_mm: np.ndarray
-    ras_a_mm: np.ndarray
-    ras_s_mm: np.ndarray
-
-    @property
-    def names(self) -> list[str]:
-        """The landmarks, in order of first appearance."""
-        return list(dict.fromkeys(self.landmark))
-
-    @property
-    def ras_mm(self) -> np.ndarray:
-        return np.column_stack([self.ras_r_mm, self.ras_a_mm, self.ras_s_mm])
-
-
-Track = FetalTrack | LandmarkTrack
+def csv_columns(columns: Mapping[str, np.ndarray]) -> bytes:
+    return csv_lines([columns, *zip(*columns.values(), strict=True)])
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:

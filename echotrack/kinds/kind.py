@@ -1,0 +1,69 @@
+"""What differs between fetal and TEE work. Trackers and pictures load on first use, outside Slicer's process."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+
+from echotrack.errors import FileError
+from echotrack.io.track_files import read_track
+from echotrack.measure.measurement import Measurement, Prominence, Summary
+from echotrack.recordings import Recording
+from echotrack.tracks import Track
+
+if TYPE_CHECKING:
+    from echotrack.report.recording_page import Overlay
+
+
+class Kind(Protocol):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    target: ClassVar[str]  # what is looked for
+    tracked: ClassVar[str]  # the subject of the methods paragraph
+    citation: ClassVar[str]
+    methods: ClassVar[Mapping[str, str]]
+    track_type: ClassVar[type[Track]]
+    # Which test phantom is the sample, and how it is made: plain anatomy, the same way round as the panel's diagram.
+    sample: ClassVar[tuple[int, Mapping[str, Any]]]
+    details: ClassVar[tuple[str, Sequence[str]]]  # the file name and columns of a study's second table
+
+    def library(self) -> ModuleType:
+        """`echotrack.fetal` or `echotrack.tee`, which offer the same names."""
+
+    def with_pixels(self, recording: Any, stored: np.ndarray) -> Recording:
+        """`recording` with these frames, of any pixel type."""
+
+    def summarise(self, track: Any, provenance: Summary) -> dict[str, Any]:
+        """The measurements of `summary.json`."""
+
+    def per_frame(self, track: Any, provenance: Summary) -> dict[str, np.ndarray]:
+        """The columns of `frames.csv`."""
+
+    def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
+        """The declarations of what that summary holds."""
+
+    def detail_rows(self, name: str, subject: str, track: Any, summary: Summary) -> Iterable[Sequence[Any]]:
+        """One case's rows of `details`."""
+
+    def overlay(self, recording: Any, track: Any, summary: Summary) -> "Overlay":
+        """The recording with its track drawn on it, and the rest of its page."""
+
+    @property
+    def default_method(self) -> str:
+        return next(iter(self.methods))
+
+    def facts(self, summary: Summary, least: Prominence) -> list[tuple[str, str]]:
+        """Titles and values for the eye. Only a headline is shown when it is unknown."""
+        return [
+            (one.title, one.shown(summary))
+            for one in self.measurements(summary)
+            if one.prominence == Prominence.HEADLINE or (one.prominence >= least and summary.get(one.name) is not None)
+        ]
+
+    def read_track(self, path: Path, frame: int | None = None) -> Track:
+        track = read_track(path, frame=frame)
+        if not isinstance(track, self.track_type):
+            raise FileError(path, f"is not a {self.name} track; use the other command.")
+        return track
