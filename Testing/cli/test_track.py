@@ -164,15 +164,15 @@ BAD_INPUT = {
     "fetal track nothing": "nothing holds no recordings",
     "fetal track unset.nii": r"unset\.nii holds 3D volumes.*echotrack tee",
     "tee track a.dcm": r"a\.dcm is a 2D picture.*echotrack fetal",
-    "tee track unset.nii": r"unset\.nii has no usable spacing.*--spacing I J K",
+    "tee track unset.nii": r"unset\.nii has no usable spacing.*--spacing",
     "tee track nan.nii": r"nan\.nii holds NaN",
-    "tee track unset.nii --spacing 1 1 1 --mid-systole 9": "no frame 9; check --mid-systole",
-    "fetal track a.dcm --frames 30:99": r"a\.dcm cannot be used: --frames 30:99 is not within",
+    "tee track unset.nii --spacing 1 1 1 --mid-systole 9": "no frame 9; choose.*--mid-systole",
+    "fetal track a.dcm --frames 30:99": r"a\.dcm cannot be used: there are no frames 30:99.*--frames",
     "fetal track a.dcm --model a.dcm": r"a\.dcm is damaged or not a model",
     "fetal track a.dcm --anchors outside.csv": r"outside\.csv .*row for frame 2 lies outside the image",
     "fetal track a.dcm --anchors late.csv": r"late\.csv .*row for frame 99 is not within",
     "fetal track a.dcm --anchors unmarked.csv": r"unmarked\.csv marks nothing",
-    "fetal track a.dcm short.dcm --anchors late.csv": "--anchors is for one recording",
+    "fetal track a.dcm short.dcm --anchors late.csv": "anchors file is for one recording",
 }
 
 

@@ -53,7 +53,7 @@ class Fetal(Kind):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         return MEASUREMENTS
 
-    def detail_rows(self, name: str, subject: str, track: FetalTrack, summary: Summary) -> Iterator[list[Any]]:
+    def detail_rows(self, name: str, subject: str, track: object, summary: Summary) -> Iterator[list[Any]]:
         for number, beat in enumerate(summary["beats"], start=1):
             yield [name, subject, number, *map(beat.get, BEAT_COLUMNS)]
 

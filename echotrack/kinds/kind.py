@@ -1,6 +1,6 @@
 """What differs between fetal and TEE work. Trackers and pictures load on first use, outside Slicer's process."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -44,8 +44,8 @@ class Kind(Protocol):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         """The declarations of what that summary holds."""
 
-    def detail_rows(self, name: str, subject: str, track: Any, summary: Summary) -> Iterable[Sequence[Any]]:
-        """One case's rows of `details`."""
+    def detail_rows(self, name: str, subject: str, track: Callable[[], Any], summary: Summary) -> Iterable[Sequence[Any]]:
+        """One case's rows of `details`. `track` reads its track, which is slow."""
 
     def overlay(self, recording: Any, track: Any, summary: Summary) -> "Overlay":
         """The recording with its track drawn on it, and the rest of its page."""

@@ -1,6 +1,6 @@
 """The aortic root in 4D TEE."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -52,9 +52,9 @@ class Tee(Kind):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         return measurements(summary["landmarks"], has_systole=summary["mid_systole_frame"] is not None)
 
-    def detail_rows(self, name: str, subject: str, track: LandmarkTrack, summary: Summary) -> Iterator[list[Any]]:
+    def detail_rows(self, name: str, subject: str, track: Callable[[], LandmarkTrack], summary: Summary) -> Iterator[list[Any]]:
         """Like the measurements, this leaves out a landmark on the frames where it is lost."""
-        phases, landmarks = {summary.get(key): phase for key, phase in PHASES.items()}, Landmarks.of(track)
+        phases, landmarks = {summary.get(key): phase for key, phase in PHASES.items()}, Landmarks.of(track())
         for row, column in np.argwhere(np.isfinite(landmarks.points).all(axis=2)):
             frame, point = int(landmarks.frames[row]), landmarks.points[row, column]
             yield [name, phases.get(frame, ""), "aortic", frame, landmarks.names[column], *point]

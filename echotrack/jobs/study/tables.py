@@ -36,7 +36,7 @@ class _Formatted:
         self.row, self.details = _cohort_row(case), b""
         if case.summary and case.status != EXCLUDED:
             kind = KINDS[case.summary["kind"]]
-            self.details = csv_lines(kind.detail_rows(case.name, case.subject, case.track, case.summary))
+            self.details = csv_lines(kind.detail_rows(case.name, case.subject, lambda: case.track, case.summary))
         self._columns: list[str] = []
         self._line = b""
 
