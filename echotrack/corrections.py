@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.anchors import AnyTrack
+from echotrack.measure.beats import rate_over_beat
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack, LandmarkTrack
 
 CARRIED_COLUMNS = ("view", "x_px", "y_px", "radius_px", "orientation_deg", "mirrored")
@@ -91,13 +92,8 @@ def filled_heart(anchors: FetalTrack, frames: np.ndarray, times_s: np.ndarray | 
         columns["phase_rad"] = phase % (2 * np.pi)
         marked_times = None if times_s is None else times_s[np.searchsorted(frames, marks.frame)]
         if marked_times is not None and turned[-1] - turned[0] >= 2 * np.pi:
-            columns["heart_rate_bpm"] = _rate_of_surrounding_beat(phase, turned, marked_times)
+            columns["heart_rate_bpm"] = 60 * rate_over_beat(phase / (2 * np.pi), turned / (2 * np.pi), marked_times)
     return FetalTrack.from_columns(frames, **columns)
-
-
-def _rate_of_surrounding_beat(phase: np.ndarray, turned: np.ndarray, marked_times: np.ndarray) -> np.ndarray:
-    start = np.clip(phase - np.pi, turned[0], turned[-1] - 2 * np.pi)
-    return 60 / (np.interp(start + 2 * np.pi, turned, marked_times) - np.interp(start, turned, marked_times))
 
 
 def _carried(anchor_frames: np.ndarray, values: np.ndarray, frames: np.ndarray) -> np.ndarray:

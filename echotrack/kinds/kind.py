@@ -44,7 +44,9 @@ class Kind(Protocol):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         """The declarations of what that summary holds."""
 
-    def detail_rows(self, name: str, subject: str, track: Callable[[], Any], summary: Summary) -> Iterable[Sequence[Any]]:
+    def detail_rows(
+        self, name: str, subject: str, track: Callable[[], Any], summary: Summary
+    ) -> Iterable[Sequence[Any]]:
         """One case's rows of `details`. `track` reads its track, which is slow."""
 
     def overlay(self, recording: Any, track: Any, summary: Summary) -> "Overlay":

@@ -52,7 +52,9 @@ class Tee(Kind):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         return measurements(summary["landmarks"], has_systole=summary["mid_systole_frame"] is not None)
 
-    def detail_rows(self, name: str, subject: str, track: Callable[[], LandmarkTrack], summary: Summary) -> Iterator[list[Any]]:
+    def detail_rows(
+        self, name: str, subject: str, track: Callable[[], LandmarkTrack], summary: Summary
+    ) -> Iterator[list[Any]]:
         """Like the measurements, this leaves out a landmark on the frames where it is lost."""
         phases, landmarks = {summary.get(key): phase for key, phase in PHASES.items()}, Landmarks.of(track())
         for row, column in np.argwhere(np.isfinite(landmarks.points).all(axis=2)):
