@@ -18,7 +18,7 @@ def dynamics():
 
 def new_filter(dynamics, **parameters):
     parameters = FilterParameters(particles=20000, **parameters)
-    return ParticleFilter(dynamics, parameters, np.ones((50, 50), np.uint8), 24, np.random.default_rng(0))
+    return ParticleFilter(dynamics, parameters, np.ones((50, 50), np.uint8), 24, 0)
 
 
 @pytest.mark.parametrize(("hidden_fraction", "fps"), [(0.3, 30), (0.3, 75), (0.1, 25)])

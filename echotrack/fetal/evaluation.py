@@ -1,7 +1,7 @@
 """The paper's protocol: leave one subject out, weigh each clip equally, and average five runs of the filter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,8 @@ from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.online.particles import Estimate, ParticleFilter
-from echotrack.fetal.online.per_frame import detect, estimate_columns, frame_times, observations, thresholded, untimed
+from echotrack.fetal.online.particles import Estimate
+from echotrack.fetal.online.per_frame import OnlineSetup, detect, thresholded
 from echotrack.fetal.parameters import FilterParameters, TrainingParameters
 from echotrack.fetal.scoring import ERROR_COLUMNS, RATE_COLUMNS, Score, averaged, confusion_table, score
 from echotrack.fetal.tracker import finished, track
@@ -110,37 +110,26 @@ def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, thread
     scores: Scores = {}
     if np.isfinite(truth.radius_px).any():
         radius = float(np.nanmedian(truth.radius_px))
-        reduction = Reduction.of(cine, sample_frames(cine)).scaled(model.radius_px / radius)
+        setup = OnlineSetup(cine, Reduction.of(cine, sample_frames(cine)), model, radius, threads)
         blank = FetalTrack.from_columns(cine.frame_numbers, time_s=cine.times_s)
-        for (method, setting, _), estimates in _paper_runs(cine, model, reduction, seed, threads).items():
-            result = finished(estimate_columns(estimates, model, reduction, radius), blank, {})
+        for (method, setting, _), estimates in _paper_runs(setup, seed).items():
+            result = finished(setup.columns(estimates), blank, {})
             scores.setdefault((method, setting), []).append(score(truth, result, cine.pixel_aspect))
     if model.network is not None:
         scores["smooth", 0.0] = [score(truth, track(cine, model=file, threads=threads), cine.pixel_aspect)]
     return scores
 
 
-def _paper_runs(
-    cine: Cine, model: Model, reduction: Reduction, seed: int, threads: int | None
-) -> dict[tuple[str, float, int], list[Estimate]]:
+def _paper_runs(setup: OnlineSetup, seed: int) -> dict[tuple[str, float, int], list[Estimate]]:
     """All runs advance together, so that each frame's flow and features are computed once."""
-    usual = FilterParameters() if cine.times_s is not None else untimed(FilterParameters())
     filters = {
-        ("filter", weight, run): ParticleFilter(
-            model.dynamics,
-            replace(usual, hidden_weight=weight),
-            reduction.mask,
-            model.radius_px,
-            np.random.default_rng([seed, run]),
-        )
+        ("filter", weight, run): setup.new_filter(FilterParameters(hidden_weight=weight), [seed, run])
         for weight in HIDDEN_WEIGHTS
         for run in range(RUNS if weight == 0 else 1)
     }
     runs: dict[tuple[str, float, int], list[Estimate]] = {}
-    times_s = frame_times(cine)
-    observed = observations(model, map(reduction.apply, cine.frames), times_s, threads)
-    for (observation, flow), interval_s in zip(observed, np.diff(times_s, prepend=times_s[0]), strict=True):
-        likeliest = detect(observation, reduction.mask)
+    for (observation, flow), interval_s in zip(setup.observations(), setup.intervals_s, strict=True):
+        likeliest = detect(observation, setup.reduction.mask)
         for threshold in THRESHOLDS:
             runs.setdefault(("frame", threshold, 0), []).append(thresholded(likeliest, threshold))
         for key, engine in filters.items():

@@ -7,10 +7,7 @@ from functools import cache
 import cv2
 from threadpoolctl import ThreadpoolController
 
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+_controller = cache(ThreadpoolController)  # making one scans every loaded library
 
 
 @contextmanager

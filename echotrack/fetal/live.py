@@ -6,9 +6,8 @@ from echotrack.atomic import PathLike
 from echotrack.errors import InputError
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.online.particles import ParticleFilter
-from echotrack.fetal.online.per_frame import FramePairs, estimate_columns, observe
-from echotrack.fetal.parameters import FilterParameters
+from echotrack.fetal.online.per_frame import FramePairs, OnlineSetup, observe
+from echotrack.fetal.parameters import NOMINAL_FPS, FilterParameters
 from echotrack.fetal.tracker import Tracker, finished
 from echotrack.io.models import ModelFile
 from echotrack.recordings import Cine
@@ -23,21 +22,18 @@ class LiveFilter:
     ) -> None:
         tracker = Tracker(preview, model=model, method="filter", radius=radius)
         tracker.check_radius(radius)
-        self._model, self._radius, self._shape = Model.from_file(tracker.model), radius, preview.frames.shape[1:]
-        self._reduction = tracker.reduction.scaled(self._model.radius_px / radius)
-        rng = np.random.default_rng(seed)
-        self._filter = ParticleFilter(
-            self._model.dynamics, FilterParameters(), self._reduction.mask, self._model.radius_px, rng
-        )
+        timed = preview.with_fps(NOMINAL_FPS)  # the frames that are fed have times, whether or not these do
+        self._setup = OnlineSetup(timed, tracker.reduction, Model.from_file(tracker.model), radius, threads=1)
+        self._filter, self._shape = self._setup.new_filter(FilterParameters(), seed), preview.frames.shape[1:]
         self._pairs, self._count, self._time_s = FramePairs(), 0, -np.inf
 
     def feed(self, frame: np.ndarray, time_s: float) -> FetalTrack:
-        """The one-row track of the next grey uint8 frame."""
+        """The one-row track of the next frame, (rows, cols) grey uint8, which was taken at `time_s` seconds."""
         if frame.shape != self._shape or frame.dtype != np.uint8 or not self._time_s < time_s < np.inf:
             raise InputError(f"Each frame must be uint8 of shape {self._shape}, and later than the one before.")
         with single_threaded_libraries():
-            observed = observe(self._model, *self._pairs.add(self._reduction.apply(frame), time_s))
+            observed = observe(self._setup.model, *self._pairs.add(self._setup.reduction.apply(frame), time_s))
             estimate = self._filter.step(*observed, time_s - self._time_s if self._count else 0.0)
         row = FetalTrack.from_columns(self._count, time_s=time_s)
         self._count, self._time_s = self._count + 1, time_s
-        return finished(estimate_columns([estimate], self._model, self._reduction, self._radius), row, {})
+        return finished(self._setup.columns([estimate]), row, {})

@@ -14,12 +14,13 @@ from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.online.online_run import OnlineRun
+from echotrack.fetal.online.online_run import FilterRun, FrameRun
+from echotrack.fetal.online.per_frame import OnlineSetup
 from echotrack.fetal.parameters import FilterParameters
 from echotrack.fetal.smooth.smoothing import Smoother
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
-from echotrack.progress import Progress, silent
+from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
 
@@ -62,8 +63,8 @@ class Tracker:
         self.method, self.radius, self.seed, self.threads = method or METHODS[0], radius, seed, threads
         if self.method not in METHODS:
             raise InputError(f"There is no method {method}", Remedy(f"choose from {', '.join(METHODS)}", "method"))
-        self.filter_parameters = FilterParameters() if particles is None else FilterParameters(particles=particles)
-        if not 1 <= self.filter_parameters.particles <= MOST_PARTICLES:
+        self._filtering = FilterParameters() if particles is None else FilterParameters(particles=particles)
+        if not 1 <= self._filtering.particles <= MOST_PARTICLES:
             raise InputError(f"The number of particles must be from 1 to {MOST_PARTICLES}, not {particles}.")
         self._whole = recording.with_spacing(spacing).with_fps(fps)
         self.recording = self._whole.excerpt(frames)
@@ -74,13 +75,14 @@ class Tracker:
                 "This model holds only the paper's forests", Remedy("give a radius, and one of its methods", "method")
             )
         self._smoother: Smoother | None = None
-        self._online: OnlineRun | None = None
+        self._online: FilterRun | FrameRun | None = None
 
     @cached_property
     def reduction(self) -> Reduction:
         return Reduction.of(self.recording, sample_frames(self.recording))
 
     def track(self, anchors: FetalTrack | None = None, *, progress: Progress = silent) -> FetalTrack:
+        """A row for each frame, in the recording's pixels, that passes through every anchored value."""
         given = self._on_every_frame(anchors)
         for radius in [*given.radius_px[np.isfinite(given.radius_px)], *([] if self.radius is None else [self.radius])]:
             self.check_radius(radius)
@@ -92,6 +94,7 @@ class Tracker:
         return finished(columns, given, {**findings, "scan_area_px": self.reduction.area.tolist()})
 
     def check_radius(self, radius: float) -> None:
+        """Refuses a radius, in x pixels, that no heart in this scan could have."""
         smallest, largest = np.multiply(RADIUS_LIMITS, self.reduction.extent_px)
         if not smallest <= radius <= largest:
             raise InputError(
@@ -115,18 +118,15 @@ class Tracker:
         return self._smoother
 
     def _frame_by_frame(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
-        anchored_radii = anchors.radius_px[np.isfinite(anchors.radius_px)]
-        radius = (
-            float(np.median(anchored_radii))
-            if len(anchored_radii)
-            else self.radius or self._whole_clip(progress).radius
-        )
-        if self._online is None or self._online.radius != radius:
-            parameters = self.filter_parameters if self.method == "filter" else None
-            self._online = OnlineRun(
-                self.recording, self.reduction, self._model, radius, parameters, self.seed, self.threads
-            )
-        return self._online.columns(anchors, progress)
+        anchored = anchors.radius_px[np.isfinite(anchors.radius_px)]
+        radius = float(np.median(anchored)) if len(anchored) else self.radius or self._whole_clip(progress).radius
+        if self._online is None or self._online.setup.radius != radius:
+            setup = OnlineSetup(self.recording, self.reduction, self._model, radius, self.threads)
+            self._online = FrameRun(setup) if self.method == "frame" else FilterRun(setup, self._filtering, self.seed)
+        estimates = list(reporting(self._online.estimates(anchors), len(anchors.frame), "Tracking", progress))
+        if len(estimates) == 1:
+            estimates = [estimates[0]._replace(phase=np.nan, rate=np.nan)]
+        return self._online.setup.columns(estimates)
 
 
 def finished(columns: dict[str, np.ndarray], anchors: FetalTrack, findings: dict[str, Any]) -> FetalTrack:

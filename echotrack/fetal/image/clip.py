@@ -28,9 +28,8 @@ class Clip:
 
     @classmethod
     def of(cls, cine: Cine, reduction: Reduction, threads: int | None, progress: Progress) -> "Clip":
-        frames = list(
-            reporting(thread_map(reduction.apply, cine.frames, threads), len(cine.frames), "Reading frames", progress)
-        )
+        reduced = thread_map(reduction.apply, cine.frames, threads)
+        frames = list(reporting(reduced, len(cine.frames), "Reading frames", progress))
         repeats = np.array(list(map(RepeatDetector().is_repeat, frames)))
         return cls(reduction, frames, repeats, ProbeMotion.of(frames, reduction.mask, threads, progress), cine.times_s)
 
@@ -53,12 +52,11 @@ class Clip:
         """The fewest and most frames that a beat may take."""
         if self.times_s is None:
             return PERIOD_LIMITS
-        return max(60 * self.fps / RATE_LIMITS_BPM[1], PERIOD_LIMITS[0]), max(
-            60 * self.fps / RATE_LIMITS_BPM[0], 2 * PERIOD_LIMITS[0]
-        )
+        most, fewest = (60 * self.fps / rate_bpm for rate_bpm in RATE_LIMITS_BPM)
+        return max(fewest, PERIOD_LIMITS[0]), max(most, 2 * PERIOD_LIMITS[0])
 
     def patch(self, frame: int, pose: np.ndarray, half_width: float, size: int) -> np.ndarray:
-        """A square reaching `half_width` radii from the pose, whose orientation points along +x."""
+        """(size, size) float32, reaching `half_width` radii from the pose, whose orientation points along +x."""
         step = pose[3] * 2 * half_width / (2 * size) * np.exp(-1j * pose[2])
         origin = complex(*pose[:2]) - step * (size - 0.5) * (1 + 1j)
         matrix = np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median  # NumPy's is ten times slower on so few values
 from typing import Any
 
@@ -12,7 +13,8 @@ from echotrack.progress import Progress, reporting
 from echotrack.threads import thread_map
 
 GRID = 9  # points along each side
-WINDOW = 15
+WINDOW = 15  # pixels of a halved frame
+LUCAS_KANADE: dict[str, Any] = {"winSize": (WINDOW, WINDOW), "maxLevel": 2, "criteria": (3, 8, 0.03)}  # steps, pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +33,7 @@ class ProbeMotion:
         inside = cv2.erode(cv2.pyrDown(mask), np.ones((WINDOW, WINDOW), np.uint8), borderValue=0) == 255
         rows, cols = np.meshgrid(*(np.linspace(0, length - 1, GRID + 2)[1:-1].astype(int) for length in inside.shape))
         points = np.column_stack([cols.ravel(), rows.ravel()])[inside[rows, cols].ravel()].astype(np.float32)
-        steps = thread_map(
-            lambda t: _step(frames[t - 1], frames[t], points), range(1, len(frames)), threads, together=16
-        )
+        steps = thread_map(lambda pair: _step(*pair, points), pairwise(frames), threads, together=16)
         turns, shifts = [1 + 0j], [0j]
         for turn, shift in reporting(steps, len(frames) - 1, "Following the probe", progress):
             turns.append(turn * turns[-1])
@@ -48,26 +48,17 @@ class ProbeMotion:
         return (points - self.shifts[source]) * (self.turns[target] / self.turns[source]) + self.shifts[target]
 
     def carried(self, poses: np.ndarray, source: np.ndarray | int, target: np.ndarray | int) -> np.ndarray:
-        """The same for poses. The arguments broadcast."""
+        """The same for poses, (..., 4) of x, y, radians anticlockwise and radius. The arguments broadcast."""
         turn = self.turns[target] / self.turns[source]
         centres = self.moved(poses[..., 0] + 1j * poses[..., 1], source, target)
-        return np.stack(
-            np.broadcast_arrays(centres.real, centres.imag, poses[..., 2] - np.angle(turn), poses[..., 3]), axis=-1
-        )
+        angles = poses[..., 2] - np.angle(turn)
+        return np.stack(np.broadcast_arrays(centres.real, centres.imag, angles, poses[..., 3]), axis=-1)
 
 
 def _step(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[complex, complex]:
     if len(points) < 4:
         return 1, 0
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(
-        cv2.pyrDown(previous),
-        cv2.pyrDown(current),
-        points,
-        None,
-        winSize=(WINDOW, WINDOW),
-        maxLevel=2,
-        criteria=(3, 8, 0.03),
-    )
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(cv2.pyrDown(previous), cv2.pyrDown(current), points, None, **LUCAS_KANADE)
     starts, ends = (xy[found[:, 0] > 0].view(np.complex64)[:, 0].astype(complex) for xy in (points, ends))
     return _rigid_fit(starts, ends) if len(starts) >= 4 else (1, 0)
 

@@ -11,7 +11,8 @@ import numpy as np
 from echotrack.fetal.image.scan_area import find_scan_area
 from echotrack.recordings import Cine
 
-SMALLEST_SIDE = 24
+SMALLEST_SIDE = 24  # working pixels
+BLACK_AND_WHITE = (1, 99.5)  # percentiles of the scan's grey levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Reduction:
         area = find_scan_area(samples, cine.colour_samples)
         inside = cv2.fillConvexPoly(np.zeros_like(samples[0]), area.round().astype(np.int32), 1)[::4, ::4] > 0
         levels = np.concatenate([frame[::4, ::4][inside] for frame in samples] + [samples[0][0, :1]])
-        black, white = np.percentile(levels, (1, 99.5))
+        black, white = np.percentile(levels, BLACK_AND_WHITE)
         share = np.clip((np.arange(256) - black) / max(white - black, 8), 0, 1)
         grey_levels = np.interp(np.sqrt(share + 0.01), np.sqrt((0.01, 1.01)), (0, 255)).round().astype(np.uint8)
         return cls(area, cine.pixel_aspect, grey_levels)
@@ -57,6 +58,7 @@ class Reduction:
         return cv2.fillConvexPoly(np.zeros(self.size[::-1], np.uint8), corners, 255)
 
     def apply(self, frame: np.ndarray) -> np.ndarray:
+        """The uint8 working frame of a (rows, cols) uint8 frame."""
         (left, top), (right, bottom) = self._box
         return cv2.LUT(resized(frame[top:bottom, left:right], self.size), self.grey_levels) & self.mask
 

@@ -12,8 +12,9 @@ from echotrack.fetal.model.potentials import Observation
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 
 BPM = 2 * np.pi / 60  # in rad/s
-SCOUTING_ROUNDS = 12
-POSITION_BANDWIDTH = 1 / 6  # radii
+SCOUTING_ROUNDS = 12  # frames, in which every place of the scan is tried once
+RENEWED_PHASE_SPREAD = 0.7  # rad: about a ninth of a beat
+POSITION_BANDWIDTH = 1 / 6  # radii; this and the next are those of the authors' program
 ANGLE_BANDWIDTH = np.radians(41)
 
 
@@ -47,17 +48,12 @@ class Particles:
 
 class ParticleFilter:
     def __init__(
-        self,
-        dynamics: Dynamics,
-        parameters: FilterParameters,
-        mask: np.ndarray,
-        radius: float,
-        rng: np.random.Generator,
+        self, dynamics: Dynamics, parameters: FilterParameters, mask: np.ndarray, radius: float, seed: int | list[int]
     ) -> None:
+        """`mask` (rows, cols) marks the scan, and `radius` is the heart's, both in working pixels."""
+        rng, step = np.random.default_rng(seed), 2 * POOLING
         self.dynamics, self.parameters, self.radius, self.rng = dynamics, parameters, radius, rng
-        self.lattice = rng.permutation(
-            np.argwhere(mask[1 :: 2 * POOLING, 1 :: 2 * POOLING])[:, ::-1] * 2.0 * POOLING + 1
-        )
+        self.lattice = rng.permutation(np.argwhere(mask[1::step, 1::step])[:, ::-1] * step + 1.0)
         self._steps = 0
         self.rate_limits = np.multiply(parameters.rate_limits_bpm, BPM)
         count = parameters.particles
@@ -74,6 +70,7 @@ class ParticleFilter:
     def step(
         self, observation: Observation, flow: np.ndarray | None, interval_s: float, anchor: Estimate | None = None
     ) -> Estimate:
+        """The next frame's state. `flow` is (rows, cols, 2) cells, in working pixels since the frame before."""
         self.predict(flow, interval_s)
         self._scout(observation)
         self._weigh_views(observation)
@@ -93,11 +90,8 @@ class ParticleFilter:
 
         views, before = len(self.dynamics.change_means), now.view.copy()
         noise = rng.standard_normal((count, 4))
-        change = (
-            noise[:, :3]
-            * np.sqrt(elapsed)
-            * (parameters.position_noise, parameters.position_noise, parameters.orientation_noise)
-        )
+        spreads = parameters.position_noise, parameters.position_noise, parameters.orientation_noise
+        change = noise[:, :3] * np.sqrt(elapsed) * spreads
         switching = np.flatnonzero(rng.random(count) > parameters.same_view**elapsed) if views > 1 else np.arange(0)
         now.view[switching] = (before[switching] + rng.integers(1, max(views, 2), len(switching))) % views
         pairs = before[switching], now.view[switching]
@@ -118,7 +112,7 @@ class ParticleFilter:
         now, rng = self.particles, self.rng
         draws = rng.random((4, len(now.view))) < self.parameters.renewal
         now.orientation[draws[0]] = rng.uniform(0, 2 * np.pi, draws[0].sum())
-        now.phase[draws[1]] += rng.normal(0, 0.7, draws[1].sum())
+        now.phase[draws[1]] += rng.normal(0, RENEWED_PHASE_SPREAD, draws[1].sum())
         now.rate[draws[2]] = self._prior_rates(draws[2].sum())
         now.side[draws[3]] *= -1
 
@@ -172,9 +166,8 @@ class ParticleFilter:
     def _resampled(self, weights: np.ndarray) -> np.ndarray:
         """Systematic resampling."""
         totals = np.cumsum(weights)
-        return np.searchsorted(
-            totals, (np.arange(len(weights)) + self.rng.random()) * (totals[-1] / len(weights))
-        ).clip(0, len(weights) - 1)
+        pointers = (np.arange(len(weights)) + self.rng.random()) * (totals[-1] / len(weights))
+        return np.searchsorted(totals, pointers).clip(0, len(weights) - 1)
 
     def pin(self, anchor: Estimate) -> None:
         """Give every particle the values that a person set. Their confidence is the visibility."""
@@ -183,13 +176,9 @@ class ParticleFilter:
             now.hidden[:] = anchor.confidence == 0
         if anchor.view >= 0:
             now.view[:] = anchor.view
-        for values, value in (
-            (now.xy, (anchor.x, anchor.y)),
-            (now.orientation, anchor.orientation),
-            (now.phase, anchor.phase),
-        ):
+        for name, value in ("xy", (anchor.x, anchor.y)), ("orientation", anchor.orientation), ("phase", anchor.phase):
             if np.isfinite(value).all():
-                values[:] = value
+                getattr(now, name)[:] = value
 
     def estimate(self) -> Estimate:
         """Majority visibility, majority view, then mean shift with flat kernels."""
@@ -205,9 +194,8 @@ class ParticleFilter:
         orientation, _ = mean_shift(np.exp(1j * now.orientation[members]), chord)
         phase, in_step = mean_shift(np.exp(1j * now.phase[members]), chord)
         angles = float(np.angle(orientation)), float(np.angle(phase))
-        return Estimate(
-            view, centre.real, centre.imag, *angles, now.rate[members[in_step]].mean(), len(members) / len(now.view)
-        )
+        rate = now.rate[members[in_step]].mean()
+        return Estimate(view, centre.real, centre.imag, *angles, rate, confidence=len(members) / len(now.view))
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -1,6 +1,6 @@
 """The paper's two variants, which see one frame at a time: `frame` and `filter` (section 7.4)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -11,13 +11,15 @@ from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.features import cell_centres, pooled
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.potentials import Observation
-from echotrack.fetal.online.particles import BPM, Estimate
+from echotrack.fetal.online.particles import BPM, Estimate, ParticleFilter
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 from echotrack.recordings import Cine
 from echotrack.threads import thread_map
-from echotrack.tracks import FetalTrack
 
-VISIBLE_PROBABILITY = 0.65
+VISIBLE_PROBABILITY = 0.65  # of the view forest; from the visibility curve on phantoms
+PEAKS = 8  # of the coarse search, whose neighbours are then tried
+
+Observed = tuple[Observation, np.ndarray | None]  # and how far the probe moved each cell since the frame before
 
 
 class FramePairs:
@@ -36,10 +38,7 @@ class FramePairs:
         return (earlier if end_s > start_s else None), later, end_s - start_s, is_new
 
 
-def observe(
-    model: Model, earlier: np.ndarray | None, frame: np.ndarray, interval_s: float, is_new: bool
-) -> tuple[Observation, np.ndarray | None]:
-    """A frame's potentials, and how far the probe moved each cell since the frame before."""
+def observe(model: Model, earlier: np.ndarray | None, frame: np.ndarray, interval_s: float, is_new: bool) -> Observed:
     if earlier is None:
         return Observation(model, frame.shape, model.features.planes(frame)), None
     flow = Flow.between(earlier, frame)
@@ -47,21 +46,14 @@ def observe(
     return Observation(model, frame.shape, planes), flow.bulk if is_new else None
 
 
-def observations(
-    model: Model, frames: Iterable[np.ndarray], times_s: np.ndarray, threads: int | None, start: int = 0
-) -> Iterator[tuple[Observation, np.ndarray | None]]:
-    pairs = islice(map(FramePairs().add, frames, times_s), start, None)
-    return thread_map(lambda pair: observe(model, *pair), pairs, threads)
-
-
 def detect(observation: Observation, mask: np.ndarray) -> Estimate:
     """The likeliest heart in one frame on its own. Its confidence is the forest's probability, however low."""
     model = observation.model
     inside = pooled(mask, POOLING)[::2, ::2] > 127
     inside[0, 0] |= not inside.any()
-    # Every second cell is enough to find the peaks; their neighbours then settle where the highest is.
+    # Every second cell is enough to find the peaks; their neighbours then decide where the highest is.
     coarse = model.view_forest.mean(model.features.on_lattice(observation.planes)[inside.ravel()])[:, 1:].max(axis=1)
-    peaks = cell_centres(*(2 * np.argwhere(inside)[np.argsort(-coarse, kind="stable")[:8]].T))
+    peaks = cell_centres(*(2 * np.argwhere(inside)[np.argsort(-coarse, kind="stable")[:PEAKS]].T))
     places = (peaks[:, None] + POOLING * (np.indices((3, 3)).reshape(2, -1).T - 1)).reshape(-1, 2)
     probabilities = observation.view_probabilities(places)
     best, view = divmod(int(probabilities.argmax()), len(model.views))
@@ -74,41 +66,38 @@ def thresholded(estimate: Estimate, threshold: float = VISIBLE_PROBABILITY) -> E
     return estimate if estimate.confidence >= threshold else Estimate(confidence=1 - estimate.confidence)
 
 
-def frame_times(cine: Cine) -> np.ndarray:
-    return np.arange(len(cine.frames)) / NOMINAL_FPS if cine.times_s is None else cine.times_s
+class OnlineSetup:
+    """A recording as the paper's methods see it: scaled until a heart of `radius` x pixels has the model's size."""
 
+    def __init__(self, cine: Cine, reduction: Reduction, model: Model, radius: float, threads: int | None) -> None:
+        self.cine, self.model, self.radius, self.threads = cine, model, radius, threads
+        self.reduction = reduction.scaled(model.radius_px / radius)
+        self.times_s = np.arange(len(cine.frames)) / NOMINAL_FPS if cine.times_s is None else cine.times_s
+        self.intervals_s = np.diff(self.times_s, prepend=self.times_s[0])
 
-def untimed(parameters: FilterParameters) -> FilterParameters:
-    """For a clip with no times, which is taken to run at `NOMINAL_FPS`: its true rate may be half or twice that."""
-    slowest, fastest = parameters.rate_limits_bpm
-    return replace(parameters, rate_limits_bpm=(slowest / 2, fastest * 2), rate_noise=parameters.rate_noise * 2)
+    def observations(self, start: int = 0) -> Iterator[Observed]:
+        pairs = map(FramePairs().add, map(self.reduction.apply, self.cine.frames), self.times_s)
+        return thread_map(lambda pair: observe(self.model, *pair), islice(pairs, start, None), self.threads)
 
+    def new_filter(self, parameters: FilterParameters, seed: int | list[int]) -> ParticleFilter:
+        if self.cine.times_s is None:  # the true frame rate may be half or twice the nominal one
+            limits_bpm = parameters.rate_limits_bpm[0] / 2, parameters.rate_limits_bpm[1] * 2
+            parameters = replace(parameters, rate_limits_bpm=limits_bpm, rate_noise=parameters.rate_noise * 2)
+        return ParticleFilter(self.model.dynamics, parameters, self.reduction.mask, self.model.radius_px, seed)
 
-def pins(anchors: FetalTrack, model: Model, reduction: Reduction) -> Iterator[Estimate]:
-    """Each row of anchors, as `ParticleFilter.pin` takes it."""
-    centres = reduction.to_working(np.column_stack([anchors.x_px, anchors.y_px]))
-    for row, words in enumerate(anchors.anchored):
-        view = model.views.index(anchors.view[row]) if anchors.view[row] in model.views else -1
-        visible = anchors.visible[row] if "visible" in words else 1 if "centre" in words or view >= 0 else np.nan
-        angles = np.radians(anchors.orientation_deg[row]), anchors.phase_rad[row]
-        x, y = centres[row]
-        yield Estimate(view, x, y, *angles, confidence=visible) if words else Estimate()
-
-
-def estimate_columns(
-    estimates: list[Estimate], model: Model, reduction: Reduction, radius: float
-) -> dict[str, np.ndarray]:
-    views, x, y, orientation, phase, rate, confidence = np.array(estimates, dtype=float).T
-    x, y = reduction.to_recording(np.column_stack([x, y])).T
-    return {
-        "visible": views >= 0,
-        "view": np.array(model.views, dtype=object)[views.astype(int)],
-        "x_px": x,
-        "y_px": y,
-        "radius_px": np.full(len(views), radius),
-        "orientation_deg": np.degrees(orientation),
-        "mirrored": np.full(len(views), np.nan),
-        "phase_rad": phase,
-        "heart_rate_bpm": rate / BPM,
-        "confidence": confidence,
-    }
+    def columns(self, estimates: list[Estimate]) -> dict[str, np.ndarray]:
+        """A track's columns, each (frames,), in the recording's pixels."""
+        views, x, y, orientation, phase, rate, confidence = np.array(estimates, dtype=float).T
+        x, y = self.reduction.to_recording(np.column_stack([x, y])).T
+        return {
+            "visible": views >= 0,
+            "view": np.array(self.model.views, dtype=object)[views.astype(int)],
+            "x_px": x,
+            "y_px": y,
+            "radius_px": np.full(len(views), self.radius),
+            "orientation_deg": np.degrees(orientation),
+            "mirrored": np.full(len(views), np.nan),
+            "phase_rad": phase,
+            "heart_rate_bpm": np.where(self.cine.times_s is None, np.nan, rate / BPM),
+            "confidence": confidence,
+        }

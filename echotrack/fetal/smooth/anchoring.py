@@ -9,7 +9,7 @@ from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import edge_maps, stepped, steps_between
 from echotrack.fetal.smooth.pulse import FEWEST_FRAMES
 from echotrack.fetal.smooth.route import FORBIDDEN, Route, best_route, steadied
-from echotrack.fetal.smooth.search import Hearts, settle
+from echotrack.fetal.smooth.search import Hearts, refine
 from echotrack.fetal.smooth.templates import Matcher
 from echotrack.measure.runs import stretches
 from echotrack.tracks import HIDDEN, OTHER_VIEW, FetalTrack
@@ -40,7 +40,7 @@ class Exemplar(NamedTuple):
     oriented: bool
 
 
-class Guide:
+class Router:
     """Its methods take anchors with a row for every frame of the clip."""
 
     def __init__(self, model: Model, clip: Clip, hearts: Hearts) -> None:
@@ -48,13 +48,13 @@ class Guide:
         self.hearts = hearts._replace(log_odds=_bounded(hearts.log_odds - _threshold(hearts.log_odds)))
         self.views = [*model.views, OTHER_VIEW]
         oriented = np.broadcast_to(np.array(self.views) != OTHER_VIEW, hearts.log_odds.shape[1:])
-        self.unguided = best_route(clip, hearts.poses, self.hearts.log_odds, np.zeros(len(clip)), oriented)
-        self._settled: dict[tuple[int, bytes], Hearts] = {}
+        self.unanchored = best_route(clip, hearts.poses, self.hearts.log_odds, np.zeros(len(clip)), oriented)
+        self._refined: dict[tuple[int, bytes], Hearts] = {}
 
     def sees_heart_near(self, frame: int, centre_px: np.ndarray) -> bool:
-        pose = self.hearts.poses[frame, self.unguided.candidates[frame]]
+        pose = self.hearts.poses[frame, self.unanchored.candidates[frame]]
         distance = np.linalg.norm(pose[:2] - self.clip.reduction.to_working(centre_px))
-        return bool(self.unguided.classes[frame] >= 0 and distance < 1.5 * pose[3])
+        return bool(self.unanchored.classes[frame] >= 0 and distance < 1.5 * pose[3])
 
     def choices(self, anchors: FetalTrack) -> Choices:
         placing = (
@@ -80,7 +80,9 @@ class Guide:
         route = best_route(self.clip, poses, log_odds, hidden_log_odds, np.outer(oriented.all(axis=0), named))
 
         frames = np.arange(len(self.clip))
-        chosen = _bent(steadied(self.clip, poses[frames, route.candidates], route.classes), route.classes, exemplars)
+        chosen = _through_anchors(
+            steadied(self.clip, poses[frames, route.candidates], route.classes), route.classes, exemplars
+        )
         has_orientation = oriented[frames, route.candidates] & named[route.classes] & (route.classes >= 0)
         names = np.array([*views, ""], dtype=object)[route.classes]
         return Choices(
@@ -95,8 +97,8 @@ class Guide:
             hearts = Hearts.joined([hearts, self._hearts_near(frame, centre)])
             distances = np.linalg.norm(hearts.poses[:, :2] - centre, axis=1)
             hearts = hearts.taken(distances <= max(NEAR * self.model.radius_px, distances.min()))
-        elif self.unguided.classes[frame] >= 0:
-            hearts = hearts.taken([self.unguided.candidates[frame]])
+        elif self.unanchored.classes[frame] >= 0:
+            hearts = hearts.taken([self.unanchored.candidates[frame]])
         scores = np.where((np.array(self.views) == view) | (view not in self.views), hearts.log_odds, FORBIDDEN)
         best, best_class = np.unravel_index(scores.argmax(), scores.shape)
         pose, recognised = hearts.poses[best].copy(), scores.max() > -3
@@ -113,9 +115,9 @@ class Guide:
 
     def _hearts_near(self, frame: int, centre: np.ndarray) -> Hearts:
         key = frame, centre.tobytes()
-        if key not in self._settled:
-            self._settled[key] = settle(self.model, edge_maps(self.clip.frames[frame]), centre[None], 3)
-        return self._settled[key]
+        if key not in self._refined:
+            self._refined[key] = refine(self.model, edge_maps(self.clip.frames[frame]), centre[None], 3)
+        return self._refined[key]
 
     def _candidates(self, exemplars: list[Exemplar], views: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's candidates, then one for each anchored view: poses, log odds, and whether they are oriented."""
@@ -144,9 +146,9 @@ class Guide:
         """Log odds of no heart: high wherever the picture looks like one that the user said holds none."""
         log_odds = np.zeros(len(self.clip))
         mistakes = [
-            Exemplar(frame, self.hearts.poses[frame, self.unguided.candidates[frame]], "", False)
+            Exemplar(frame, self.hearts.poses[frame, self.unanchored.candidates[frame]], "", False)
             for frame in frames
-            if self.unguided.classes[frame] >= 0
+            if self.unanchored.classes[frame] >= 0
         ]
         for mistake, served in self._shared_out(mistakes) if mistakes else []:
             log_odds[served] = np.maximum(self.matcher.follow(mistake.frame, mistake.pose, served)[1], 0)
@@ -178,7 +180,7 @@ def _bounded(log_odds: np.ndarray) -> np.ndarray:
     return np.maximum(log_odds - 0.8 * excess, MODEL_LOG_ODDS[0])
 
 
-def _bent(poses: np.ndarray, classes: np.ndarray, exemplars: list[Exemplar]) -> np.ndarray:
+def _through_anchors(poses: np.ndarray, classes: np.ndarray, exemplars: list[Exemplar]) -> np.ndarray:
     """Passes each stretch of one view through its anchors, carrying their corrections to the frames around them."""
     for first, last in stretches(classes):
         inside = [exemplar for exemplar in exemplars if first <= exemplar.frame <= last]

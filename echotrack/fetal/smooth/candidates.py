@@ -12,7 +12,7 @@ from echotrack.fetal.model.pose_descriptor import edge_maps
 from echotrack.fetal.model.pose_network import refined
 from echotrack.fetal.parameters import RADIUS_RANGE
 from echotrack.fetal.smooth.pulse import Pulse
-from echotrack.fetal.smooth.search import Hearts, judged, proposals, settle
+from echotrack.fetal.smooth.search import Hearts, predicted, proposals, refine
 from echotrack.progress import Progress, reporting
 from echotrack.threads import thread_map
 
@@ -47,7 +47,7 @@ class Finder:
                     if near
                     else self._centres(frame, image, reduction, PROPOSALS // 2 if len(frames) > 1 else PROPOSALS)
                 )
-                hearts = self._in_context(settle(self.model, edge_maps(image), centres, 2), frame, reduction)
+                hearts = self._in_context(refine(self.model, edge_maps(image), centres, 2), frame, reduction)
                 found += zip(logsumexp(hearts.log_odds, axis=1), hearts.poses[:, 3] / reduction.scale, strict=True)
             return max(found)
 
@@ -66,7 +66,7 @@ class Finder:
 
         def search(frame: int) -> np.ndarray:
             image = clip.frames[frame]
-            hearts = settle(
+            hearts = refine(
                 self.model, edge_maps(image), self._centres(frame, image, clip.reduction, PROPOSALS), 2 * KEPT
             )
             best = np.argsort(-self._in_context(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
@@ -85,7 +85,7 @@ class Finder:
                 np.arange(len(poses)) // (2 * KEPT),
             )
             poses = refined(poses, self.model.network.predict(maps, which, poses))
-            hearts = judged(self.model.network, maps, which, poses)
+            hearts = predicted(self.model.network, maps, which, poses)
             return [self._in_context(hearts.taken(which == n), frame, clip.reduction) for n, frame in enumerate(frames)]
 
         batches = np.split(np.arange(len(clip)), range(FOLLOWED_TOGETHER, len(clip), FOLLOWED_TOGETHER))

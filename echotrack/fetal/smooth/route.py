@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from echotrack.fetal.beat.chains import best_path
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.model.dynamics import wrapped
 from echotrack.fetal.parameters import NOMINAL_FPS
 from echotrack.measure.runs import stretches
+from echotrack.viterbi import most_probable_path
 
 FORBIDDEN = -1e6
 # Costs are in log odds. Neighbouring frames repeat each other's mistakes, so a frame's evidence counts for less than 1.
@@ -36,7 +36,7 @@ def best_route(
     frames, _, class_count = log_odds.shape
     scores = np.column_stack([log_odds.reshape(frames, -1), hidden_log_odds])
     weight = EVIDENCE_WEIGHT * min(NOMINAL_FPS / clip.fps, 1.5)
-    path = best_path(scores * weight, _costs(clip, poses, class_count, oriented))
+    path = most_probable_path(scores * weight, -_costs(clip, poses, class_count, oriented))
     candidates, classes = np.divmod(path, class_count)
     hidden = path == scores.shape[1] - 1
     candidates[hidden], classes[hidden] = 0, -1

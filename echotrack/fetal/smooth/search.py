@@ -1,4 +1,4 @@
-"""Finds hearts in single frames: the still forest proposes places, and the pose network settles and judges them."""
+"""Finds hearts in single frames: the still forest proposes places, and the pose network refines and scores them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -46,7 +46,7 @@ def proposals(model: Model, frame: np.ndarray, mask: np.ndarray, count: int) -> 
     return cell_centres(2 * rows[best], 2 * cols[best])
 
 
-def settle(model: Model, maps: np.ndarray, centres: np.ndarray, count: int) -> Hearts:
+def refine(model: Model, maps: np.ndarray, centres: np.ndarray, count: int) -> Hearts:
     """The best `count` distinct hearts that climbs from these centres reach, starting at every orientation."""
     assert model.network is not None
     turns = np.arange(TURNS) * 2 * np.pi / TURNS
@@ -61,11 +61,11 @@ def settle(model: Model, maps: np.ndarray, centres: np.ndarray, count: int) -> H
         prediction = model.network.predict(maps[None], np.zeros(len(poses)), poses)
         poses = refined(poses, prediction)[np.argsort(-prediction.log_odds.max(axis=1), kind="stable")[:kept]]
         poses[:, 3] = poses[:, 3].clip(*model.radius_px * np.exp([-LARGEST_SIZE_CHANGE, LARGEST_SIZE_CHANGE]))
-    hearts = judged(model.network, maps[None], np.zeros(len(poses)), poses)
+    hearts = predicted(model.network, maps[None], np.zeros(len(poses)), poses)
     return hearts.taken(distinct(hearts)[:count])
 
 
-def judged(network: Network, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Hearts:
+def predicted(network: Network, maps: np.ndarray, which: np.ndarray, poses: np.ndarray) -> Hearts:
     """The prediction on each pose, which takes one more step."""
     prediction = network.predict_symmetric(maps, which, poses)
     return Hearts(refined(poses, prediction), prediction.log_odds, prediction.mirror_log_odds)

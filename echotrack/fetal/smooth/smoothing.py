@@ -10,11 +10,12 @@ from echotrack.fetal.beat.rhythm import Rhythm, find_rhythm
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.smooth.anchoring import Choices, Guide
+from echotrack.fetal.smooth.anchoring import Choices, Router
 from echotrack.fetal.smooth.candidates import Finder
 from echotrack.fetal.smooth.pulse import Pulse
 from echotrack.fetal.smooth.route import steadied
 from echotrack.fetal.smooth.search import Hearts
+from echotrack.measure.beats import rate_over_beat
 from echotrack.measure.runs import stretches
 from echotrack.progress import Progress
 from echotrack.recordings import Cine
@@ -29,7 +30,7 @@ RHYTHM_SMOOTHING_S = 0.4  # the patches that time the beat must not follow it
 class Evidence:
     """What the pixels say at one radius, whatever the anchors."""
 
-    guide: Guide
+    router: Router
     phases: PhaseEvidence
 
 
@@ -57,7 +58,7 @@ class Smoother:
             hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
             self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
             self._evidence[radius] = Evidence(
-                Guide(self.model, clip, hearts), PhaseEvidence(self.model, clip, self.threads)
+                Router(self.model, clip, hearts), PhaseEvidence(self.model, clip, self.threads)
             )
         return self._evidence[radius]
 
@@ -68,7 +69,7 @@ class Smoother:
         elif len(placed) and self.given_radius is None:
             # A size measured on something that the user has just ruled out is worth nothing.
             frame, x, y = place = int(placed[0]), anchors.x_px[placed[0]], anchors.y_px[placed[0]]
-            if not self._at(radius, progress).guide.sees_heart_near(frame, np.array([x, y])):
+            if not self._at(radius, progress).router.sees_heart_near(frame, np.array([x, y])):
                 finder, known = Finder(self.model, self.pulse, self.threads, progress), self._radius_at.get(place)
                 radius = self._radius_at[place] = known or finder.radius(self.clip, (frame, np.array([x, y])))
         return self.radius if abs(np.log(radius / self.radius)) < SAME_SIZE else radius
@@ -77,9 +78,9 @@ class Smoother:
         """A track's columns and findings. `anchors` has a row for every frame."""
         radius = self._working_radius(anchors, progress)
         evidence = self._at(radius, progress)
-        clip = evidence.guide.clip
+        clip = evidence.router.clip
         progress("Choosing the route", 0.0)
-        choices = evidence.guide.choices(anchors)
+        choices = evidence.router.choices(anchors)
         progress("Timing the beats", 0.0)
         calm = steadied(clip, choices.poses, choices.classes, RHYTHM_SMOOTHING_S)
         calm[:, 3] = self.model.radius_px
@@ -115,8 +116,7 @@ def _local_rates(rhythm: Rhythm, times: np.ndarray) -> np.ndarray:
     for first, last in stretches(np.isfinite(rhythm.cycles), only=True):
         cycles, span = rhythm.cycles[first : last + 1], times[first : last + 1]
         if cycles[-1] - cycles[0] >= 1:
-            starts = np.clip(cycles - 0.5, cycles[0], cycles[-1] - 1)
-            rates[first : last + 1] = 1 / (np.interp(starts + 1, cycles, span) - np.interp(starts, cycles, span))
+            rates[first : last + 1] = rate_over_beat(cycles, cycles, span)
     return rates
 
 

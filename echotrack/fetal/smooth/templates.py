@@ -15,10 +15,10 @@ STRAYING_COST = 0.1  # in correlation, for a match a radius or more from where t
 TURNS = (-0.2, 0.0, 0.2)
 # The log odds at these shares of the correlation that the anchor's own neighbours reach.
 SHARES, LOG_ODDS = (0.4, 0.69, 0.88), (-8.0, 0.0, 18.0)
-LOOKS_KEPT = 64  # so that a correction matches only its own anchor
+TEMPLATES_KEPT = 64  # so that a correction matches only its own anchor
 
 
-class Look(NamedTuple):
+class Template(NamedTuple):
     template: np.ndarray
     usual: float  # the correlation that the anchor's own neighbours reach
     matches: np.ndarray  # a pose and its correlation for each frame; NaN until it is asked for
@@ -30,7 +30,7 @@ class Matcher:
         self.size = tuple(max(round(side * PIXELS_PER_RADIUS / radius), 1) for side in clip.reduction.size)
         self.shrink = np.divide(self.size, clip.reduction.size)
         self._details: dict[int, np.ndarray] = {}
-        self._looks: dict[tuple[int, bytes], Look] = {}
+        self._templates: dict[tuple[int, bytes], Template] = {}
         offsets = np.arange(-HALF_SIZE, HALF_SIZE + 1)
         self.window = np.clip((HALF_SIZE + 1 - np.hypot(*np.meshgrid(offsets, offsets))) / 3, 0, 1).astype(np.float32)
 
@@ -46,15 +46,15 @@ class Matcher:
     def follow(self, frame: int, pose: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pose and the log odds, in each of `frames`, of what lies at `pose` in `frame`."""
         key = frame, pose.tobytes()
-        look = self._looks[key] = self._looks.pop(key) if key in self._looks else self._learn(frame, pose)
-        if len(self._looks) > LOOKS_KEPT:
-            del self._looks[next(iter(self._looks))]
+        look = self._templates[key] = self._templates.pop(key) if key in self._templates else self._learn(frame, pose)
+        if len(self._templates) > TEMPLATES_KEPT:
+            del self._templates[next(iter(self._templates))]
         unmatched = frames[np.isnan(look.matches[frames, 0])]
         for at, expected in zip(unmatched, self.clip.probe.carried(pose, frame, unmatched), strict=True):
             look.matches[at] = self._match(at, look.template, expected)
         return look.matches[frames, :4], np.interp(look.matches[frames, 4] / look.usual, SHARES, LOG_ODDS)
 
-    def _learn(self, frame: int, pose: np.ndarray) -> Look:
+    def _learn(self, frame: int, pose: np.ndarray) -> Template:
         reach = max(round(LEARNING_S * self.clip.fps), 3)
         neighbours = np.arange(max(frame - reach, 0), min(frame + reach + 1, len(self.clip)))
         views = np.array([self._cut(at, self.clip.probe.carried(pose, frame, at)) for at in neighbours.tolist()])
@@ -63,7 +63,7 @@ class Matcher:
         alike = likeness >= 0.7 * np.percentile(likeness, 70)
         template = views[alike].mean(axis=0)
         usual = max(float(np.percentile(self._correlations(views[alike], template), 25)), 0.1)
-        return Look(template, usual, np.full((len(self.clip), 5), np.nan))
+        return Template(template, usual, np.full((len(self.clip), 5), np.nan))
 
     def _cut(self, frame: int, pose: np.ndarray) -> np.ndarray:
         """Twice a template's size, so that it can be turned, and with the pose's orientation along +x."""
