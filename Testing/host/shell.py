@@ -101,6 +101,7 @@ class Shell:
     def _stand_in_for_application(self, home):
         base_classes = (ScriptedLoadableModule, ScriptedLoadableModuleWidget, ScriptedLoadableModuleTest)
         _add_module("slicer.ScriptedLoadableModule", **{cls.__name__: cls for cls in base_classes})
+        _add_module("slicer.i18n", tr=lambda text: text)
         _add_module(
             "SampleData", SampleDataLogic=types.SimpleNamespace(registerCustomSampleDataSource=self._add_sample)
         )

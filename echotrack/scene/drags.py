@@ -39,8 +39,8 @@ class Drags:
         self._reading.browser.SetPlaybackActive(False)
         self.held = role, index
 
-    def _anchor(self) -> Any:
-        """The anchor that the held point would make, if it has moved."""
+    def _moved(self) -> tuple[str, int, np.ndarray] | None:
+        """The held point's layer, number and position, if it has moved."""
         if self.held is None or self.held[0] not in self._reading.layers:
             return None
         role, index = self.held
@@ -52,21 +52,22 @@ class Drags:
         moved = np.linalg.norm(position - item.GetNthControlPointPosition(index))
         if moved < SMALLEST_DRAG_VOXELS * min(self._reading.volume.GetSpacing()):
             return None
-        return self._reading.dragged_to(role, index, position)
+        return role, index, position
 
     def _preview(self) -> None:
         """The other layers follow the mouse."""
-        reading, anchor = self._reading, self._anchor()
+        reading, moved = self._reading, self._moved()
+        anchor = moved and reading.dragged_to(*moved)
         if anchor is None:
             return
         frame = reading.frame
-        draft = overlaid(reading.track.rows(reading.track.frame == frame), anchor)
+        draft = overlaid(reading.track.on_frames([frame]), anchor)
         for role, (style, figures) in reading.drawing(draft).items():
             if not style.draggable and role in reading.layers and frame in figures:
                 fill(reading.layers[role].proxy, figures[frame], style)
 
     def _dropped(self) -> None:
-        anchor, self.held = self._anchor(), None
-        if anchor is not None:
-            self._reading.on_drag(anchor)
+        moved, self.held = self._moved(), None
+        if moved is not None:
+            self._reading.dropped(*moved)
         self._reading.browser.Modified()  # a drag that made no anchor springs back

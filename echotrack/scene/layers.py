@@ -13,7 +13,10 @@ from echotrack.scene.sequences import remove_with_proxies
 # Marks the display nodes of what EchoTrack draws, so that one recording's overlay is never shown on another.
 OVERLAY, UNWANTED = "EchoTrack.Overlay", "off"
 WHITE = (1.0, 1.0, 1.0)
-CURVE, POINTS = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsFiducialNode"
+CURVE, CLOSED_CURVE = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsClosedCurveNode"
+POINTS, LINE = "vtkMRMLMarkupsFiducialNode", "vtkMRMLMarkupsLineNode"
+SPLINE_STEPS = 6  # between two points of a smooth curve
+TEXT_PLATE_OPACITY = 0.75  # black behind each label, so that it can be read on white tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Style:
     draggable: bool = False
     projected: bool = False  # also drawn on slices that it does not touch
     in_3d: bool = True
+    smooth: bool = True  # a closed curve is a spline through its points. An open one is always straight between them
 
 
 # Drawn round each point that a person set.
@@ -114,11 +118,19 @@ def fill(markups: Node, figure: Figure, style: Style) -> None:
                 markups.SetNthControlPointLabel(index, label)
         if is_new:
             markups.SetLocked(not style.draggable)
-        if is_new and style.class_name == CURVE:
-            markups.SetCurveTypeToLinear()
-            markups.SetNumberOfPointsPerInterpolatingSegment(1)
-            for index in range(len(figure.points)):
-                markups.SetNthControlPointVisibility(index, False)
+        if is_new and style.class_name in (CURVE, CLOSED_CURVE):
+            _shape_curve(markups, style)
+
+
+def _shape_curve(curve: Node, style: Style) -> None:
+    if style.smooth and style.class_name == CLOSED_CURVE:
+        curve.SetCurveTypeToCardinalSpline()
+        curve.SetNumberOfPointsPerInterpolatingSegment(SPLINE_STEPS)
+    else:
+        curve.SetCurveTypeToLinear()
+        curve.SetNumberOfPointsPerInterpolatingSegment(1)
+    for index in range(curve.GetNumberOfControlPoints()):
+        curve.SetNthControlPointVisibility(index, style.draggable)
 
 
 def apply_style(markups: Node, style: Style) -> None:
@@ -132,6 +144,9 @@ def apply_style(markups: Node, style: Style) -> None:
         display.SetLineThickness(0.2)
         display.SetLineColorFadingHueOffset(0)
         display.SetTextScale(3.2)
+        display.GetTextProperty().SetBackgroundColor(0, 0, 0)
+        display.GetTextProperty().SetBackgroundOpacity(TEXT_PLATE_OPACITY)
+        display.SetFillVisibility(False)
         display.SetPointLabelsVisibility(style.class_name == POINTS)
         display.SetPropertiesLabelVisibility(False)
         display.SetVisibility3D(style.in_3d)

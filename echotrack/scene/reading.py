@@ -75,8 +75,8 @@ class Reading(ABC, Generic[AnyTrack]):
     def drawing(self, track: AnyTrack) -> Drawing: ...
 
     @abstractmethod
-    def dragged_to(self, role: str, index: int, position: np.ndarray) -> AnyTrack:
-        """The anchor that dropping a layer's point at `position` makes on the current frame."""
+    def dragged_to(self, role: str, index: int, position: np.ndarray) -> AnyTrack | None:
+        """The anchor, if any, that dropping a layer's point at `position` makes on the current frame."""
 
     @abstractmethod
     def own_recording(self) -> Any:
@@ -99,6 +99,10 @@ class Reading(ABC, Generic[AnyTrack]):
     @abstractmethod
     def named_points(self) -> list[tuple[int, str, np.ndarray]]:
         """Each frame's markers: the frame, a name, and RAS."""
+
+    def dropped(self, role: str, index: int, position: np.ndarray) -> None:
+        if (anchor := self.dragged_to(role, index, position)) is not None:
+            self.on_drag(anchor)
 
     def measurements(self) -> Facts:
         if not self.summary["found"]:
