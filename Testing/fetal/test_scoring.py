@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,7 @@ def test_scores_follow_the_papers_definitions():
     )
     found = score(truth, result)
     np.testing.assert_allclose(found.errors[:3], (0.5, 0.25, 1))
+    assert found.wrong_share == pytest.approx(3 / 6)
     np.testing.assert_allclose(found.rates, (0.75, 0.5, 0.5))
     assert {view: share for view, share in found.confusion["4C"].items() if share} == {
         "4C": 0.5,
@@ -36,4 +39,18 @@ def test_each_clip_weighs_the_same_whatever_its_length():
         return FetalTrack.from_columns(range(length), visible=1, view="4C", x_px=x, **SHARED)
 
     agreement = compare([(track(100, 50), track(100, 50)), (track(2, 50), track(2, 90))])[0]
-    assert agreement.rows[0][0] == pytest.approx(0.5)
+    assert agreement.rows[0][0] == pytest.approx(50)
+
+
+def test_errors_are_also_given_in_degrees_and_milliseconds_and_what_is_not_measured_is_none():
+    times_s = np.arange(50) / 50
+    truth = FetalTrack.from_columns(
+        range(50), time_s=times_s, visible=1, view="4C", x_px=50, orientation_deg=350, **SHARED
+    )
+    beating = replace(truth, phase_rad=2 * np.pi * (2.5 * times_s % 1))
+    late = replace(truth, orientation_deg=np.full(50, 20.0), phase_rad=2 * np.pi * (2.5 * (times_s - 0.04) % 1))
+    measured, without_phase = (compare([(first, late)])[0] for first in (beating, truth))
+    row = dict(zip(measured.columns, measured.rows[0], strict=True))
+    assert row["Orientation error (degrees)"] == pytest.approx(30)
+    assert row["Phase error (ms)"] == row["End-systole error (ms)"] == pytest.approx(40)
+    assert without_phase.rows[0][measured.columns.index("Phase error (ms)")] is None

@@ -11,6 +11,7 @@ from echotrack.fetal.parameters import PAPER, ForestParameters, TrainingParamete
 from echotrack.fetal.scoring import score
 from echotrack.fetal.training.training import fit
 from echotrack.io.models import read_model
+from echotrack.methods import FETAL_METHODS
 
 QUICK = TrainingParameters(forests=ForestParameters(trees=6), frames=60)
 
@@ -47,9 +48,9 @@ def test_cross_validation_never_trains_on_the_subject_that_it_tests(monkeypatch)
     monkeypatch.setattr("echotrack.fetal.evaluation.fit", spy)
     errors, _, confusion, visibility = fetal.evaluate(CASES[:2], parameters=replace(PAPER, frames=24))
     assert trained_on == [[CASES[other].load()[1].x_px[0]] for other in (1, 0)]
-    assert [row[0] for row in errors.rows] == ["frame", "filter"]
-    assert [sum(row[1:]) for row in confusion.rows] == pytest.approx([1, 1], abs=1e-3)
-    true_positives = [row[2] for row in visibility.rows if row[0] == "frame"]
+    assert [row[0] for row in errors.rows] == [FETAL_METHODS["filter"], FETAL_METHODS["frame"]]
+    assert [sum(row[1:]) for row in confusion.rows] == pytest.approx([100, 100], abs=1e-2)
+    true_positives = [row[2] for row in visibility.rows if row[0] == FETAL_METHODS["frame"]]
     assert true_positives == sorted(true_positives, reverse=True)
 
 

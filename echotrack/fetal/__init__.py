@@ -1,5 +1,6 @@
 """Fetal heart tracking in 2D ultrasound cines, after Bridge, Ioannou and Noble (2017)."""
 
+from echotrack.fetal.cross_validation import cross_validate
 from echotrack.fetal.evaluation import compare, evaluate
 from echotrack.fetal.image.scan_area import scan_area
 from echotrack.fetal.live import LiveFilter
@@ -13,6 +14,7 @@ __all__ = [
     "LiveFilter",
     "Tracker",
     "compare",
+    "cross_validate",
     "evaluate",
     "phantom",
     "scan_area",

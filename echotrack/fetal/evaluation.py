@@ -21,6 +21,7 @@ from echotrack.fetal.tracker import finished, track
 from echotrack.fetal.training.samples import Samples
 from echotrack.fetal.training.training import FetalCase, fit, gather_samples
 from echotrack.io.models import ModelFile, read_model
+from echotrack.methods import FETAL_METHODS
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
@@ -37,6 +38,7 @@ def evaluate(
     *,
     model: ModelFile | PathLike | None = None,
     parameters: TrainingParameters = TrainingParameters(),  # noqa: B008
+    from_bundled: bool = True,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = silent,
@@ -49,33 +51,37 @@ def evaluate(
             "Cross-validation needs cases of at least two subjects", Remedy("add one, or test a model", "model")
         )
     file = model if model is None or isinstance(model, ModelFile) else read_model("fetal", model)
-    results = mapper(_Folds(cases, file, parameters, seed, threads).test, subjects)
+    results = mapper(_Folds(cases, file, parameters, from_bundled, seed, threads).test, subjects)
     scores: Scores = {}
     for clips in reporting(results, len(subjects), "Evaluating", progress):
         for key, runs in (item for clip in clips for item in clip.items()):
             scores.setdefault(key, []).extend(runs)
     if not scores:
         raise InputError("No track gives a heart's radius, so there is nothing to evaluate; accept some tracks first.")
+    return _tables(scores)
+
+
+def _tables(scores: Scores) -> list[Table]:
     # As in the paper, errors are for the most sensitive setting, in which the heart is never called hidden.
-    headline = {method: runs for (method, setting), runs in scores.items() if setting == 0}
-    curves = [[method, *averaged([run.rates for run in runs]), setting] for (method, setting), runs in scores.items()]
+    headline = {title: scores[method, 0] for method, title in FETAL_METHODS.items() if (method, 0) in scores}
+    errors = [[title, *averaged([run.error_row for run in runs])] for title, runs in headline.items()]
+    curves = [
+        [FETAL_METHODS[method], *averaged([run.rate_row for run in runs]), None if method == "smooth" else setting]
+        for (method, setting), runs in scores.items()
+    ]
     return [
-        Table(
-            "Errors",
-            ["method", *ERROR_COLUMNS],
-            [[method, *averaged([run.errors for run in runs])] for method, runs in headline.items()],
-            chart="bar",
-        ),
-        *(confusion_table(f"Confusion, {method}", runs) for method, runs in headline.items()),
-        Table("Visibility", ["method", *RATE_COLUMNS, "threshold or hidden weight"], curves, chart="line"),
+        Table("Errors", ["Method", *ERROR_COLUMNS], errors, chart="bar"),
+        *(confusion_table(f"Views given (% of frames): {title}", runs) for title, runs in headline.items()),
+        Table("Seeing a heart", ["Method", *RATE_COLUMNS, "Threshold or hidden weight"], curves, chart="line"),
     ]
 
 
 def compare(pairs: Sequence[tuple[FetalTrack, FetalTrack]]) -> list[Table]:
     """How a second set of annotations agrees with a first, by the same measures (section 7.5)."""
     scores = [score(first, second) for first, second in pairs]
-    row = averaged([np.concatenate([one.errors, one.rates]) for one in scores])
-    return [Table("Agreement", ERROR_COLUMNS + RATE_COLUMNS, [row]), confusion_table("Confusion", scores)]
+    row = averaged([np.concatenate([one.error_row, one.rate_row]) for one in scores])
+    views = confusion_table("Views given by the second set (% of frames)", scores)
+    return [Table("Agreement", ERROR_COLUMNS + RATE_COLUMNS, [row]), views]
 
 
 @dataclass(eq=False)
@@ -85,6 +91,7 @@ class _Folds:
     cases: Sequence[FetalCase]
     file: ModelFile | None
     parameters: TrainingParameters
+    from_bundled: bool
     seed: int
     threads: int | None
 
@@ -101,7 +108,7 @@ class _Folds:
     def _model_without(self, subject: str) -> ModelFile:
         others = [samples for case, samples in zip(self.cases, self._samples, strict=True) if case.subject != subject]
         rng = np.random.default_rng([self.seed, 1])
-        return fit(others, self.parameters, True, rng, self.threads, silent).to_file(self.parameters)
+        return fit(others, self.parameters, self.from_bundled, rng, self.threads, silent).to_file(self.parameters)
 
 
 def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, threads: int | None) -> Scores:

@@ -12,22 +12,41 @@ from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 TOLERANCE = 0.25  # radii
 MISSED = "missed"
 ERROR_COLUMNS = [
-    "detection and view error",
-    "orientation error",
-    "phase error",
-    "end-diastole error (ms)",
-    "end-systole error (ms)",
+    "Hearts missed or misnamed (%)",
+    "Orientation error (degrees)",
+    "Orientation error, (1 - cos) / 2",
+    "Phase error (ms)",
+    "Phase error, (1 - cos) / 2",
+    "End-diastole error (ms)",
+    "End-systole error (ms)",
 ]
-RATE_COLUMNS = ["false positive rate", "true positive rate", "generous false positive rate"]
+RATE_COLUMNS = ["False positives (%)", "True positives (%)", "False positives, sparing obscured hearts (%)"]
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
     """Of one run on one clip. A measure with no frames to go on is NaN."""
 
-    errors: np.ndarray  # as ERROR_COLUMNS
-    rates: np.ndarray  # as RATE_COLUMNS
+    # The paper's: the share of hearts that are wrong; (1 - cos) / 2 of orientation and of phase, on those that are
+    # right; and the milliseconds from end-diastole and from end-systole.
+    errors: np.ndarray
+    rates: np.ndarray  # shares, in the order of RATE_COLUMNS
     confusion: dict[str, dict[str, float]]  # true view, then the share of its frames given each view
+    wrong_share: float  # of the frames that plainly show a heart or show none
+    distance_radii: float  # the mean, wherever both tracks see a heart
+    orientation_deg: float  # the mean, on the hearts that are right
+    phase_ms: float  # likewise
+
+    @property
+    def error_row(self) -> np.ndarray:
+        """As ERROR_COLUMNS."""
+        wrong, orientation, phase, *timing = self.errors
+        return np.array([100 * wrong, self.orientation_deg, orientation, self.phase_ms, phase, *timing])
+
+    @property
+    def rate_row(self) -> np.ndarray:
+        """As RATE_COLUMNS."""
+        return 100 * self.rates
 
 
 def score(truth: FetalTrack, result: FetalTrack, pixel_aspect: float = 1.0) -> Score:
@@ -51,7 +70,23 @@ def score(truth: FetalTrack, result: FetalTrack, pixel_aspect: float = 1.0) -> S
         view: {said: mean(given[positive & (truth.view == view)] == said) for said in set(given)}
         for view in set(truth.view[positive])
     }
-    return Score(np.array(errors), np.array(rates), confusion)
+    hidden = truth.visible == HIDDEN
+    turn, lag = (mean(np.arccos(np.cos(angle[positive & right]))) for angle in angles)
+    return Score(
+        np.array(errors),
+        np.array(rates),
+        confusion,
+        wrong_share=mean(np.where(hidden, claimed, ~right)[positive | hidden]),
+        distance_radii=mean((distance / radius)[positive & claimed]),
+        orientation_deg=float(np.degrees(turn)),
+        phase_ms=1000 * lag / phase_speed(truth),
+    )
+
+
+def phase_speed(track: FetalTrack) -> float:
+    """The mean of the phase's advance between neighbouring frames, in radians a second. NaN without times or a beat."""
+    speeds = np.diff(track.phase_rad) % (2 * np.pi) / np.diff(track.time_s)
+    return mean(speeds[np.diff(track.frame) == 1]) or np.nan
 
 
 def _timing_error_ms(truth: FetalTrack, result: FetalTrack, phase: float) -> float:
@@ -78,12 +113,12 @@ def averaged(rows: Sequence[np.ndarray]) -> list[str | float | None]:
 
 
 def confusion_table(title: str, scores: Sequence[Score]) -> Table:
-    """A row for each true view, with the share of its frames that were given each name."""
+    """A row for each true view, with the percentage of its frames that were given each name."""
     views = sorted({view for one in scores for view in one.confusion})
     given = {name for one in scores for row in one.confusion.values() for name in row}
     names = [*views, *sorted(given - {*views, MISSED}), MISSED]
     rows = []
     for view in views:
         shares = [one.confusion[view] for one in scores if view in one.confusion]
-        rows.append([view, *averaged([np.array([share.get(name, 0) for name in names]) for share in shares])])
-    return Table(title, ["true view", *names], rows, chart="matrix")
+        rows.append([view, *averaged([100 * np.array([share.get(name, 0) for name in names]) for share in shares])])
+    return Table(title, ["True view", *names], rows, chart="matrix")

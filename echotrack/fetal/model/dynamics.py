@@ -7,6 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
+from echotrack.fetal.scoring import phase_speed
 from echotrack.tracks import FetalTrack
 
 LONGEST_GAP = 15  # frames of a sweep that may lie unlabelled between two views
@@ -66,11 +67,7 @@ def _gaussian(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rate_prior(tracks: Sequence[FetalTrack]) -> np.ndarray:
-    rates = []
-    for track in tracks:
-        steps = (np.diff(track.phase_rad) % (2 * np.pi) / np.diff(track.time_s))[np.diff(track.frame) == 1]
-        if np.isfinite(steps).sum() >= 5:
-            rates.append(np.nanmean(steps))
+    rates = [rate for rate in map(phase_speed, tracks) if np.isfinite(rate)]
     if len(rates) < 5:
         return np.array(USUAL_RATE)
     mean = np.mean(rates)
