@@ -8,6 +8,10 @@ import numpy as np
 
 from echotrack.errors import InputError, Remedy
 
+# What a user may give. These are wider than any scanner's, and catch micrometres, metres or seconds given by mistake.
+POSSIBLE_SPACING_MM = (0.002, 5.0)
+POSSIBLE_FPS = (0.5, 20_000.0)
+
 
 class Frames(Protocol):
     """An array with time first, or something lazy that reads like one. Reading in order is the fast way."""
@@ -23,6 +27,7 @@ class Frames(Protocol):
 class _Timed:
     frames: Frames
     times_s: np.ndarray | None = None
+    times_trusted: bool = True  # False for a video or an animation, whose rate may be the export's, not the scanner's
     # Where each calibration came from or, if it is unknown, why.
     time_source: str | None = None
     spacing_source: str | None = None
@@ -51,8 +56,9 @@ class _Timed:
         """This recording at an even frame rate that the user gave."""
         if fps is None:
             return self
-        _require_positive("fps", [fps], 1)
-        return replace(self, times_s=np.round(self.frame_numbers / fps, 9), time_source="given by the user")
+        _require_within("fps", [fps], 1, POSSIBLE_FPS, "frames a second")
+        times_s = np.round(self.frame_numbers / fps, 9)
+        return replace(self, times_s=times_s, times_trusted=True, time_source="given by the user")
 
     def excerpt(self, frames: tuple[int, int] | None) -> Self:
         """Frames FIRST to LAST, both included. They keep their numbers."""
@@ -66,7 +72,10 @@ class _Timed:
             )
         kept = slice(first - self.first_frame, last - self.first_frame + 1)
         times_s = None if self.times_s is None else self.times_s[kept]
-        return replace(self, frames=self.frames[kept], times_s=times_s, first_frame=first)
+        return replace(self, times_s=times_s, first_frame=first, **self._pixels_of(kept))
+
+    def _pixels_of(self, kept: slice) -> dict[str, Any]:
+        return {"frames": self.frames[kept]}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +89,7 @@ class Cine(_Timed):
     mm_per_pixel: tuple[float, float] | None = None  # x, y
     # Where the file has colour, a few frames as (N, rows, cols, 3) RGB: they tell a Doppler pane from a grey one.
     colour_samples: np.ndarray | None = None
+    colour_frames: Frames | None = None  # (T, rows, cols, 3) RGB, decoded on demand, to show. None for a grey clip
     # Where the file says that the scan is: left, top, right and bottom, all included.
     stated_box: tuple[int, int, int, int] | None = None
     stated_aspect: float = 1.0  # some files give a pixel's shape without its size
@@ -103,8 +113,12 @@ class Cine(_Timed):
         """This recording with the millimetres per pixel (x, y) that the user gave."""
         if spacing is None:
             return self
-        _require_positive("spacing", spacing, 2)
+        _require_within("spacing", spacing, 2, POSSIBLE_SPACING_MM, "millimetres")
         return replace(self, mm_per_pixel=(float(spacing[0]), float(spacing[1])), spacing_source="given by the user")
+
+    def _pixels_of(self, kept: slice) -> dict[str, Any]:
+        colour_frames = None if self.colour_frames is None else self.colour_frames[kept]
+        return {"frames": self.frames[kept], "colour_frames": colour_frames}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,7 +148,7 @@ class Volumes(_Timed):
         """This recording with the spacing (I, J, K) that the user gave."""
         if spacing is None:
             return self
-        _require_positive("spacing", spacing, 3)
+        _require_within("spacing", spacing, 3, POSSIBLE_SPACING_MM, "millimetres")
         ijk_to_ras = self.ijk_to_ras.astype(float)
         ijk_to_ras[:3, :3] *= np.asarray(spacing) / self.spacing_mm
         return replace(self, ijk_to_ras=ijk_to_ras, spacing_known=True, spacing_source="given by the user")
@@ -149,7 +163,8 @@ class Volumes(_Timed):
 Recording = Cine | Volumes
 
 
-def _require_positive(setting: str, values: Sequence[float], count: int) -> None:
-    if len(values) != count or not all(np.isfinite(value) and value > 0 for value in values):
+def _require_within(setting: str, values: Sequence[float], count: int, bounds: tuple[float, float], unit: str) -> None:
+    if len(values) != count or not all(bounds[0] <= value <= bounds[1] for value in values):
         wanted = "a positive number" if count == 1 else f"{count} positive numbers"
-        raise InputError(f"The {setting} cannot be {' '.join(map(str, values))}", Remedy(f"give {wanted}", setting))
+        remedy = Remedy(f"give {wanted}, from {bounds[0]:g} to {bounds[1]:g} {unit}", setting)
+        raise InputError(f"The {setting} cannot be {' '.join(map(str, values))}", remedy)

@@ -17,9 +17,11 @@ Result = TypeVar("Result")
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or one for each core."""
+    """`threads`, or one for each core that this process may run on."""
     if threads is not None and threads < 1:
         raise InputError(f"There cannot be {threads} threads", Remedy("give at least 1", "threads"))
+    if threads is None and hasattr(os, "sched_getaffinity"):  # a cluster's scheduler grants only some of the cores
+        return len(os.sched_getaffinity(0))
     return threads or os.cpu_count() or 1
 
 

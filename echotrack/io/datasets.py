@@ -21,6 +21,7 @@ from echotrack.errors import (
     blaming,
 )
 from echotrack.io.formats import catalogue
+from echotrack.io.formats.nrrd_files import UNTRUSTED_TIMES
 from echotrack.io.readers import Source, natural_order, read_recording
 from echotrack.io.track_files import read_track
 from echotrack.recordings import Cine, Recording
@@ -167,6 +168,7 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
         f"space origin: {origin}",
         "axis 3 index type:=numeric",
         f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
+        *([] if recording.times_trusted else [f"{UNTRUSTED_TIMES}:=true"]),
     ]
     mask = np.uint8(1) if scan_area is None else scan_mask(cast(Cine, recording), scan_area)
     with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:

@@ -44,7 +44,7 @@ def _fields(sequence: Node, discover: Callable[[Node], dict[str, Any]]) -> dict[
 
 
 def remember(sequence: Node, recording: Recording) -> None:
-    pixels = ("frames", "colour_samples", "first_frame")
+    pixels = ("frames", "colour_samples", "colour_frames", "first_frame")
     known = {name: value for name, value in vars(recording).items() if name not in pixels}
     sequence.SetAttribute(CALIBRATION, json.dumps({"format_version": FORMAT_VERSION, **json_values(known)}))
 

@@ -59,6 +59,7 @@ class Grid:
     open_slabs: Callable[[], Callable[[int], np.ndarray]]
     ijk_to_ras: np.ndarray
     timing: Callable[[int], dict[str, Any]]  # given the number of frames
+    times_trusted: bool = True
 
     def cine(self, slices_are_frames: bool) -> Cine:
         roles, space = list(self.roles), self._axes(SPACE)
@@ -71,7 +72,7 @@ class Grid:
             roles[space[0]] = TIME
         plane = [axis for axis in space if roles[axis] == SPACE and axis not in flat[: len(space) - 2]]
         stored = self._frames(roles, plane)
-        timing = self.timing(len(stored))
+        timing = self.timing(len(stored)) | {"times_trusted": self.times_trusted}
         steps = np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
         y_mm, x_mm = (steps[space[::-1].index(axis)] for axis in plane)
         spacing = calibration.pixel_spacing(float(f"{x_mm:.7g}"), float(f"{y_mm:.7g}"), self.source)

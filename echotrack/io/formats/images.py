@@ -38,7 +38,7 @@ def read_cine(path: Path, slices_are_frames: bool) -> Cine:
         delays_ms = [_delay_ms(frame) for frame in ImageSequence.Iterator(image)]
         timing = calibration.timing(np.cumsum([0, *delays_ms[:-1]]) / 1000, "the animation's frame delays")
     pixels = cine_pixels(path, LazyFrames(path, read, count, keep=False), timing["times_s"])
-    return Cine(**pixels, **timing, **calibration.no_pixel_spacing())
+    return Cine(**pixels, **timing, times_trusted=timing["times_s"] is None, **calibration.no_pixel_spacing())
 
 
 def _delay_ms(frame: Image.Image) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from echotrack.io import calibration, limits
 from echotrack.io.formats.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file, grid_format
 
+UNTRUSTED_TIMES = "EchoTrack.TimesAreAVideos"  # in a dataset's case that came from a video
 MILLIMETRES_PER = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 
 
@@ -35,6 +36,7 @@ def read_grid(path: Path) -> Grid:
         open_slabs=partial(_open_slabs, path, header, data_start, dtype),
         ijk_to_ras=ijk_to_ras,
         timing=partial(_timing, header, roles, np.linalg.norm(ijk_to_ras[:3, :3], axis=0)),
+        times_trusted=UNTRUSTED_TIMES not in header,
     )
 
 

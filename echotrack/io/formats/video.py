@@ -61,6 +61,7 @@ def read_cine(path: Path, slices_are_frames: bool) -> Cine:
     return Cine(
         colour_samples=sample_colour(decoder.rgb, len(times_s), times_s),
         frames=LazyFrames(path, decoder.grey, len(times_s), keep=not is_short),
+        times_trusted=False,
         stated_aspect=height / width if min(width, height) > 0 else 1.0,
         **timing,
         **calibration.no_pixel_spacing(),
