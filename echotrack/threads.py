@@ -15,6 +15,9 @@ from echotrack.errors import InputError, Remedy
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_DECODING_THREADS = 8  # each holds frames of its own, and more gain little
+_decoding_threads: int | None = None
+
 
 def thread_count(threads: int | None) -> int:
     """`threads`, or one for each core that this process may run on."""
@@ -51,8 +54,14 @@ def thread_map(
             yield pending.popleft().result()
 
 
+def decoding_threads() -> int:
+    """How many threads a video decoder may start."""
+    return min(thread_count(_decoding_threads), MOST_DECODING_THREADS)
+
+
 def hold_libraries_to_one_thread(decoding_threads: int = 1) -> None:
     """For a process of our own, before it imports them: `threads` is then the whole of its parallelism."""
+    global _decoding_threads
+    _decoding_threads = decoding_threads
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(name, "1")
-    os.environ.setdefault("OPENCV_FFMPEG_THREADS", str(decoding_threads))

@@ -16,7 +16,7 @@ LONG = texture(330, 32, 32)
 def any_length(request, monkeypatch):
     """A long clip is neither decoded at once nor cached."""
     if request.param == "long":
-        monkeypatch.setattr(video, "SHORT_CLIP_PIXELS", 0)
+        monkeypatch.setattr(video, "SHORT_CLIP_BYTES", 0)
         monkeypatch.setattr(lazy, "CACHE_BYTES", 0)
 
 

@@ -32,6 +32,11 @@ def timing(times_s: Sequence[float] | np.ndarray, source: str) -> dict[str, Any]
     return {"times_s": np.round(times - times[0], 9), "time_source": source}
 
 
+def first_known(timings: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The first that has times, or else the first's reason for having none."""
+    return next((one for one in timings if one["times_s"] is not None), timings[0] if timings else no_timing())
+
+
 def even_timing(count: int, step: float, unit: str, source: str, spacing: Sequence[float]) -> dict[str, Any]:
     """Times from the step along an image's time axis, which writers often fill with a placeholder."""
     step = float(f"{step:.7g}")  # headers hold it in single precision

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.errors import FileError
-from echotrack.io.limits import DAMAGED, decoding
+from echotrack.io.limits import decoding
 
 # Trackers and reports pass over a clip several times. One of up to this size is decoded only once.
 CACHE_BYTES = 320 * 2**20
@@ -66,10 +66,11 @@ class LazyFrames:
     def _frame(self, number: int) -> np.ndarray:
         frame = self._cache.get(number)
         if frame is None:
-            with self._lock, decoding(self._path):
+            problem = f"is damaged or cut short at frame {number}; copy or export it again."
+            with self._lock, decoding(self._path, problem):
                 frame = np.ascontiguousarray(self._read(number))
                 if frame.shape != self._frame_shape:
-                    raise FileError(self._path, DAMAGED)
+                    raise FileError(self._path, problem)
                 if len(self._cache) >= self._capacity:
                     return frame
                 self._cache[number] = frame

@@ -69,21 +69,26 @@ def luminance(colour: np.ndarray) -> np.ndarray:
     return np.array(Image.fromarray(rows).convert("L")).reshape(colour.shape[:-1])
 
 
-def colour_sample_numbers(count: int, times_s: np.ndarray | None) -> list[int]:
+def colour_of(
+    path: Path, read_rgb: Callable[[int], np.ndarray], count: int, times_s: np.ndarray | None
+) -> dict[str, Any]:
+    """A `Cine`'s `colour_samples`, from its start, and its `colour_frames`. Each is None where there is only grey."""
+    frames = LazyFrames(path, read_rgb, count, keep=False)
     span = COLOUR_SPAN_FRAMES if times_s is None else np.searchsorted(times_s, times_s[0] + COLOUR_SPAN_S)
-    return np.unique(np.linspace(0, min(span, count - 1), COLOUR_SAMPLES).astype(int)).tolist()
+    samples = frames[np.unique(np.linspace(0, min(span, count - 1), COLOUR_SAMPLES).astype(int))]
+    if _has_colour(samples):
+        return {"colour_samples": samples, "colour_frames": frames}
+    is_switched_on_later = count - 1 > span and _has_colour(frames[[count // 2, count - 1]])
+    return {"colour_samples": None, "colour_frames": frames if is_switched_on_later else None}
 
 
-def sample_colour(read_rgb: Callable[[int], np.ndarray], count: int, times_s: np.ndarray | None) -> np.ndarray | None:
-    """A few RGB frames from the start of a clip, or None if they are all grey."""
-    samples = np.stack([read_rgb(number) for number in colour_sample_numbers(count, times_s)])
-    sparse = samples[:, ::3, ::3].astype(np.int16)
-    chroma = max(np.abs(sparse[..., channel] - sparse[..., 1]).max() for channel in (0, 2))
-    return samples if chroma > CHROMA_NOISE else None
+def _has_colour(frames: np.ndarray) -> bool:
+    sparse = frames[:, ::3, ::3].astype(np.int16)
+    return max(np.abs(sparse[..., channel] - sparse[..., 1]).max() for channel in (0, 2)) > CHROMA_NOISE
 
 
 def cine_pixels(path: Path, stored: Frames, times_s: np.ndarray | None = None) -> dict[str, Any]:
-    """A `Cine`'s `frames` and `colour_samples`, from (T, rows, cols) or (T, rows, cols, channels) of any type."""
+    """A `Cine`'s `frames` and colour, from (T, rows, cols) or (T, rows, cols, channels) of any type."""
     window = Window.of(path, stored)
     has_channels = len(stored.shape) == 4
 
@@ -91,10 +96,10 @@ def cine_pixels(path: Path, stored: Frames, times_s: np.ndarray | None = None) -
         frame = window.apply(stored[number])
         return luminance(frame) if has_channels else frame
 
-    samples = None
+    colour: dict[str, Any] = {"colour_samples": None, "colour_frames": None}
     if has_channels and stored.shape[3] >= 3:
-        samples = sample_colour(lambda number: window.apply(stored[number])[..., :3], len(stored), times_s)
-    return {"frames": LazyFrames(path, grey, len(stored)), "colour_samples": samples, "stored_range": window}
+        colour = colour_of(path, lambda number: window.apply(stored[number])[..., :3], len(stored), times_s)
+    return {"frames": LazyFrames(path, grey, len(stored)), **colour, "stored_range": window}
 
 
 def volume_pixels(path: Path, stored: Frames, window: Window | None = None) -> Frames:

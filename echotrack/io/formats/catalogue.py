@@ -1,40 +1,49 @@
 """The formats that are read, and which of them a file is in."""
 
+import gzip
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from echotrack.errors import FileError
-from echotrack.io.formats import dicom, images, metaimage, nifti, nrrd_files, video
-from echotrack.io.formats.base import Format
+from echotrack.io.formats import dicom, images, metaimage, nifti, nrrd_files, unread, video
+from echotrack.io.formats.base import GZIP_SIGNATURE, Format
 from echotrack.io.limits import DAMAGED, decoding
 
-FORMATS = (dicom.FORMAT, video.FORMAT, images.FORMAT, nrrd_files.FORMAT, nifti.FORMAT, metaimage.FORMAT)
+FORMATS: tuple[Format, ...] = (
+    dicom.FORMAT,
+    video.FORMAT,
+    images.FORMAT,
+    nrrd_files.FORMAT,
+    nifti.FORMAT,
+    metaimage.FORMAT,
+)
 SUFFIXES = tuple(suffix for one in FORMATS for suffix in one.suffixes)
+FORMAT_TITLES = f"{', '.join(one.title for one in FORMATS[:-1])} or {FORMATS[-1].title}"
 SIGNATURE_BYTES = 352
 
 
 def sniff(path: Path) -> Format | None:
     """The format, or None if the bytes are not those of a recording."""
-    with decoding(path), path.open("rb") as file:
-        start = file.read(SIGNATURE_BYTES)
-    if start.startswith(b"\x1f\x8b"):  # gzip hides the signature, so the name decides
-        gzipped = ((one, suffix) for one in FORMATS for suffix in one.suffixes if suffix.endswith(".gz"))
-        return next((one for one, suffix in gzipped if path.name.lower().endswith(suffix)), None)
-    return next((one for one in FORMATS if re.match(one.signature, start, re.DOTALL)), None)
+    start, candidates = _start(path), FORMATS
+    if start.startswith(GZIP_SIGNATURE):
+        candidates = tuple(one for one in FORMATS if any(suffix.endswith(".gz") for suffix in one.suffixes))
+        with decoding(path), gzip.open(path) as file:
+            start = file.read(SIGNATURE_BYTES)
+    return next((one for one in candidates if re.match(one.signature, start, re.DOTALL)), None)
 
 
 def format_of(path: Path) -> Format:
     """The format of a file that is meant to be a recording."""
     if found := sniff(path):
         return found
-    if _is_kretz(path):
-        raise FileError(path, dicom.IS_KRETZ)
     if path.stat().st_size == 0:
         raise FileError(path, "is empty; copy or export it again.")
-    if path.name.lower().endswith((*SUFFIXES, ".vol")):
+    if problem := unread.reason(path, _start(path)):
+        raise FileError(path, problem)
+    if path.name.lower().endswith(SUFFIXES):
         raise FileError(path, DAMAGED)
-    *titles, last = (one.title for one in FORMATS)
-    raise FileError(path, f"is not a recording; give {', '.join(titles)} or {last}.")
+    raise FileError(path, f"is not a recording; give {FORMAT_TITLES}.")
 
 
 def is_recording(path: Path) -> bool:
@@ -42,17 +51,36 @@ def is_recording(path: Path) -> bool:
     name = path.name.lower()
     if name.startswith(".") or name.endswith((".seg.nrrd", ".raw", ".zraw")) or not path.is_file():
         return False
-    try:
+    with suppress(FileError):
         if found := sniff(path):
             return found is not dicom.FORMAT or dicom.may_hold_an_image(path)
-        if _is_kretz(path):
+        if unread.reason(path, _start(path)) == unread.KRETZ:  # a fetal study's own scans, so each gets its row
             return True
-    except FileError:
-        pass
     # Scanners' names have no extension or a numeric one, so there an empty file is a failed copy.
-    return name.endswith((*SUFFIXES, ".vol")) or (name[-1].isdigit() and path.stat().st_size == 0)
+    return name.endswith(SUFFIXES) or (name[-1].isdigit() and path.stat().st_size == 0)
 
 
-def _is_kretz(path: Path) -> bool:
+def why_not_read(path: Path) -> str | None:
+    """For a file that a search passes over but that looks like a recording: the cause and the export step.
+
+    The text continues a sentence that the file's name starts. It is None for any other file.
+    """
+    if path.name.startswith(".") or not path.is_file():
+        return None
+    try:
+        problem = unread.reason(path, _start(path))
+    except FileError:
+        problem = unread.reason(path, b"")
+    return None if problem is None or is_recording(path) else problem
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file, and the one that holds its pixels if it is a detached header."""
+    with decoding(path):
+        found = sniff(path)
+        return [path, *(found.data_files(path) if found else [])]
+
+
+def _start(path: Path) -> bytes:
     with decoding(path), path.open("rb") as file:
-        return file.read(9) == b"KRETZFILE" or path.suffix.lower() == ".4dv"
+        return file.read(SIGNATURE_BYTES)

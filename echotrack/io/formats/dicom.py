@@ -1,9 +1,9 @@
-"""DICOM: ultrasound cines, and the Cartesian volumes that Philips QLAB exports."""
+"""DICOM: ultrasound cines, volumes stored as slices, and the Cartesian volumes that Philips QLAB exports."""
 
 from __future__ import annotations
 
-import struct
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,10 @@ import numpy as np
 
 from echotrack.errors import USE_TEE, FileError, Remedy
 from echotrack.io import calibration, limits
-from echotrack.io.formats import dicom_calibration
-from echotrack.io.formats.base import IS_3D, Format
+from echotrack.io.formats import dicom_calibration, dicom_stacks, dicom_vendors, unread
+from echotrack.io.formats.base import IS_3D, Arrangement, Format
+from echotrack.io.formats.dicom_calibration import numbers
+from echotrack.io.formats.dicom_vendors import QLAB_SLICE_SPACING, QLAB_SLICES
 from echotrack.recordings import Cine, Volumes
 
 if TYPE_CHECKING:
@@ -22,15 +24,12 @@ if TYPE_CHECKING:
 warnings.filterwarnings("ignore", module="pydicom")
 
 SIGNATURE = rb".{128}DICM|[\x02\x08]\x00[\x00-\x18]\x00(UL|CS|UI|OB|.\x00\x00\x00)"
-# The starts of the classes of a DICOMDIR, waveforms, presentation states, structured reports and documents.
-WITHOUT_IMAGE = ("1.2.840.10008.1.3.10", *(f"1.2.840.10008.5.1.4.1.1.{family}." for family in (9, 11, 88, 104)))
+DICOMDIR = "1.2.840.10008.1.3.10"
+# The starts of the classes of waveforms, presentation states, structured reports and documents.
+WITHOUT_IMAGE = (DICOMDIR, *(f"1.2.840.10008.5.1.4.1.1.{family}." for family in (9, 11, 88, 104)))
 ENHANCED_US_VOLUME = "1.2.840.10008.5.1.4.1.1.6.2"
-IS_KRETZ = (
-    "is in GE's Kretz volume format, which cannot be decoded here; on the Voluson or in 4D View, export the 2D cine "
-    "as DICOM or MP4, or save the volume with no wavelet compression and import it with SlicerHeart."
-)
-PHILIPS_SLICES, PHILIPS_SLICE_SPACING = 0x30011001, 0x30011003
-KRETZ_CREATOR = 0x7FE10011
+SPATIALLY_RELATED_FRAMES = 0x0400  # a bit of an ultrasound ImageType's fourth value
+WHOLE_FOLDER = Remedy("give the folder of slices as one sequence", "as_sequence")
 
 
 def may_hold_an_image(path: Path) -> bool:
@@ -44,20 +43,10 @@ def may_hold_an_image(path: Path) -> bool:
 
 
 def read_cine(path: Path, slices_are_frames: bool) -> Cine:
-    from echotrack.io.formats.dicom_pixels import read_pixels
-
     dataset, count = _header(path)
-    if PHILIPS_SLICES in dataset or _is_stack_of_slices(dataset, count):
+    if QLAB_SLICES in dataset or _holds_slices(dataset, count):
         raise FileError(path, IS_3D, USE_TEE)
-    limits.check_shape(path, count, [dataset.Rows, dataset.Columns])
-    timing = dicom_calibration.timing(dataset, count)
-    return Cine(
-        **read_pixels(path, dataset, count, timing["times_s"]),
-        **timing,
-        **dicom_calibration.spacing(dataset),
-        stated_box=dicom_calibration.scan_box(dataset),
-        stated_aspect=dicom_calibration.aspect(dataset),
-    )
+    return _as_cine(path, dataset, count)
 
 
 def read_calibration(path: Path) -> dict[str, Any]:
@@ -70,10 +59,12 @@ def read_calibration(path: Path) -> dict[str, Any]:
 
 def read_volumes(path: Path) -> Volumes:
     dataset, count = _header(path)
-    if PHILIPS_SLICES in dataset:
-        return _philips_cartesian(path, dataset, count)
-    if _is_stack_of_slices(dataset, count):
-        raise FileError(path, "holds its volume as DICOM slices; load it in Slicer's DICOM module and save it as NRRD.")
+    if QLAB_SLICES in dataset:
+        return _qlab_cartesian(path, dataset, count)
+    if _holds_slices(dataset, count):
+        return _arrangement_of_frames(path, dataset, count).volumes(path, _as_cine(path, dataset, count).frames)
+    if count == 1 and len(numbers(dataset, "ImagePositionPatient")):
+        raise FileError(path, "is one of the slices of a volume", WHOLE_FOLDER)
     raise FileError(
         path,
         "is a 2D picture or the screen capture of a vendor's 3D file; export 3D as Cartesian DICOM (Philips QLAB) "
@@ -82,38 +73,99 @@ def read_volumes(path: Path) -> Volumes:
     )
 
 
+def arrange(paths: Sequence[Path]) -> Arrangement:
+    """Files' names say nothing of their order, so their own numbers, times and positions decide."""
+    datasets = []
+    for path in paths:
+        with limits.decoding(path):
+            dataset, count = _header(path)
+            if count > 1 or QLAB_SLICES in dataset:  # a volume in each file, whose header gives no place
+                dataset.pop("ImagePositionPatient", None)
+            datasets.append(dataset)
+    series, instances = ({str(one.get(name)) for one in datasets} for name in ("SeriesInstanceUID", "InstanceNumber"))
+    # Some anonymisers give each file a series of its own, so it takes repeated numbers to show a second recording.
+    if 1 < len(series) < len(paths) and len(instances) < len(paths):
+        raise FileError(paths[0].parent, f"holds {len(series)} DICOM series; give the files of one recording.")
+    return dicom_stacks.planes_of_files(datasets).arranged(paths[0].parent)
+
+
 def _header(path: Path) -> tuple[Dataset, int]:
     from pydicom import dcmread, uid
 
     dataset = dcmread(path, defer_size=4096, force=True)
+    if dataset.file_meta.get("MediaStorageSOPClassUID") == DICOMDIR:
+        raise FileError(path, unread.DICOM_INDEX)
     if "TransferSyntaxUID" not in dataset.file_meta:
         is_implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if is_implicit else uid.ExplicitVRLittleEndian
     count = int(dataset.get("NumberOfFrames") or 1)
-    if count == 1 and KRETZ_CREATOR in dataset and dataset[KRETZ_CREATOR].value == "KRETZ_US":
-        raise FileError(path, IS_KRETZ)
+    if problem := dicom_vendors.why_only_a_preview(dataset, count):
+        raise FileError(path, problem)
     if "PixelData" not in dataset:
         raise FileError(path, "holds no image, or is cut short; copy or export it again.")
     return dataset, count
 
 
-def _is_stack_of_slices(dataset: Dataset, count: int) -> bool:
-    if dataset.get("SOPClassUID") == ENHANCED_US_VOLUME:
-        return True
+def _as_cine(path: Path, dataset: Dataset, count: int) -> Cine:
+    from echotrack.io.formats.dicom_pixels import read_pixels
+
+    limits.check_shape(path, count, [dataset.Rows, dataset.Columns])
+    timing = dicom_calibration.timing(dataset, count)
+    return Cine(
+        **timing | read_pixels(path, dataset, count, timing["times_s"]),
+        **dicom_calibration.spacing(dataset),
+        stated_box=dicom_calibration.scan_box(dataset),
+        stated_aspect=dicom_calibration.aspect(dataset),
+    )
+
+
+def _holds_slices(dataset: Dataset, count: int) -> bool:
+    """Whether the frames are places in a volume, and not only moments."""
+    if not 1 < count <= limits.MAX_FRAMES:
+        return False
+    if "PerFrameFunctionalGroupsSequence" in dataset:
+        planes = dicom_stacks.planes_of_frames(dataset, range(count))
+        if np.isfinite(planes.positions_mm).all():
+            return planes.is_stack
     is_timed = any(keyword in dataset for keyword in ("FrameTime", "FrameTimeVector", "CineRate"))
-    is_spaced = any(keyword in dataset for keyword in ("SpacingBetweenSlices", "SliceLocationVector"))
-    frames = dataset.get("PerFrameFunctionalGroupsSequence") or []
-    places = {
-        str(place.get("ImagePositionPatient")) for one in frames for place in one.get("PlanePositionSequence", [])
-    }
-    return count > 1 and (len(places) > 1 or (is_spaced and not is_timed))
+    is_spaced = any(keyword in dataset for keyword in ("SpacingBetweenSlices", "SliceLocationVector", "NumberOfSlices"))
+    return (
+        dataset.get("SOPClassUID") == ENHANCED_US_VOLUME
+        or dicom_vendors.affiniti_spacing_mm(dataset) is not None
+        or dataset.get("ManufacturerModelName") == "Artemis"  # Eigen's volumes
+        or ((is_spaced or _says_frames_are_slices(dataset)) and not is_timed)
+    )
 
 
-def _philips_cartesian(path: Path, dataset: Dataset, count: int) -> Volumes:
+def _says_frames_are_slices(dataset: Dataset) -> bool:
+    try:
+        return bool(int(dataset.ImageType[3], 16) & SPATIALLY_RELATED_FRAMES)
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return False
+
+
+def _arrangement_of_frames(path: Path, dataset: Dataset, count: int) -> Arrangement:
+    tissue = dicom_stacks.tissue_frames(dataset, count)
+    planes = dicom_stacks.planes_of_frames(dataset, tissue)
+    if planes.is_stack:
+        found = planes.arranged(path)
+        return found._replace(order=[tissue[place] for place in found.order])
+    spacing_mm = dicom_vendors.affiniti_spacing_mm(dataset)
+    if spacing_mm is None:
+        across_mm = dicom_calibration.spacing(dataset)["mm_per_pixel"] or (np.nan, np.nan)
+        steps_mm = [*np.diff(numbers(dataset, "SliceLocationVector")), *numbers(dataset, "SpacingBetweenSlices")]
+        is_even = bool(steps_mm) and np.allclose(steps_mm, steps_mm[0], rtol=dicom_stacks.SPACING_TOLERANCE)
+        spacing_mm = np.array([*across_mm, steps_mm[0] if is_even else np.nan])
+    # With no directions in the file, Slicer takes its axes to be L, P and S.
+    geometry = calibration.voxel_geometry(calibration.LPS_TO_RAS @ np.diag([*spacing_mm, 1]), "the DICOM header")
+    return Arrangement(list(range(count)), calibration.no_timing("a single volume has no rate"), count, geometry)
+
+
+def _qlab_cartesian(path: Path, dataset: Dataset, count: int) -> Volumes:
     """The standard tags describe one slice a time point, and private ones the third axis."""
     from echotrack.io.formats.dicom_pixels import pixel_data
 
-    sides = [int(_private(dataset, PHILIPS_SLICES, "<I")), dataset.Rows, dataset.Columns]
+    sides = [int(dicom_vendors.qlab_value(dataset, QLAB_SLICES, "<I")), dataset.Rows, dataset.Columns]
     limits.check_shape(path, count, sides)
     limits.check_memory(path, [count, *sides], 1)
     if dataset.file_meta.TransferSyntaxUID.is_encapsulated or dataset.get("BitsAllocated", 8) != 8:
@@ -123,16 +175,10 @@ def _philips_cartesian(path: Path, dataset: Dataset, count: int) -> Volumes:
         if file.readinto(frames.data) != frames.size:  # type: ignore[attr-defined]
             raise FileError(path, limits.DAMAGED)
     spacing_cm = [dataset.get("PhysicalDeltaX"), dataset.get("PhysicalDeltaY")]
-    spacing_cm.append(_private(dataset, PHILIPS_SLICE_SPACING, "<d"))
+    spacing_cm.append(dicom_vendors.qlab_value(dataset, QLAB_SLICE_SPACING, "<d"))
     ijk_to_ras = np.diag([*(10 * np.array(spacing_cm, dtype=float)), 1.0])
     geometry = calibration.voxel_geometry(ijk_to_ras, "the Philips Cartesian header")
     return Volumes(frames=frames, **geometry, **dicom_calibration.timing(dataset, count))
 
 
-def _private(dataset: Dataset, tag: int, layout: str) -> Any:
-    """A file with implicit value representations leaves private values as bytes."""
-    value = dataset[tag].value if tag in dataset else None
-    return struct.unpack(layout, value)[0] if isinstance(value, bytes) else value
-
-
-FORMAT = Format("DICOM", (".dcm", ".dicom"), SIGNATURE, read_cine, read_volumes)
+FORMAT = Format("DICOM", (".dcm", ".dicom"), SIGNATURE, read_cine, read_volumes, arrange)

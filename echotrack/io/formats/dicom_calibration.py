@@ -23,23 +23,40 @@ def numbers(dataset: Dataset, key: Any) -> np.ndarray:
         return np.empty(0)
 
 
+def in_group(dataset: Dataset, frame: int, sequence: str, keyword: str) -> np.ndarray:
+    """An element's values in a functional group of an enhanced file: the frame's own, or else the shared one."""
+    own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    groups = [*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])]
+    return next((numbers(item, keyword) for group in groups for item in group.get(sequence) or []), np.empty(0))
+
+
 def timing(dataset: Dataset, count: int) -> dict[str, Any]:
     """RecommendedDisplayFrameRate is never used: it is only a playback speed."""
     found = []
-    if len(increments_ms := numbers(dataset, "FrameTimeVector")) == count:
-        found.append(calibration.timing(np.cumsum([0, *increments_ms[1:]]) / 1000, "DICOM FrameTimeVector"))
+    increments_ms = numbers(dataset, "FrameTimeVector")
+    # The standard's first value is a 0, not an interval. Some writers leave it out.
+    if len(increments_ms) in (count, count - 1) and count > 1:
+        times_s = np.cumsum([0, *increments_ms[1 - count :]]) / 1000
+        found.append(calibration.timing(times_s, "DICOM FrameTimeVector"))
+    elif len(increments_ms) and count > 1:
+        found.append(calibration.no_timing(f"DICOM FrameTimeVector has {len(increments_ms)} values for {count} frames"))
+    if "PerFrameFunctionalGroupsSequence" in dataset:
+        offset = ("TemporalPositionSequence", "TemporalPositionTimeOffset")
+        offsets = [in_group(dataset, frame, *offset) for frame in range(count)]
+        if len(times_s := np.hstack(offsets)) == count:
+            found.append(calibration.timing(times_s, "DICOM TemporalPositionTimeOffset"))
     for interval_ms in numbers(dataset, "FrameTime")[:1]:
         found.append(calibration.timing(np.arange(count) * interval_ms / 1000, "DICOM FrameTime"))
     for rate in numbers(dataset, "CineRate")[:1]:
         found.append(calibration.timing(np.arange(count) / (rate or np.nan), "DICOM CineRate"))
-    found.append(calibration.no_timing())
-    return next((times for times in found if times["times_s"] is not None), found[0])
+    return calibration.first_known(found)
 
 
 def spacing(dataset: Dataset) -> dict[str, Any]:
     regions = _tissue_regions(dataset)
     if not regions:
-        if len(row_then_column := numbers(dataset, "PixelSpacing")) == 2:
+        enhanced = in_group(dataset, 0, "PixelMeasuresSequence", "PixelSpacing")
+        if len(row_then_column := enhanced if len(enhanced) else numbers(dataset, "PixelSpacing")) == 2:
             return calibration.pixel_spacing(row_then_column[1], row_then_column[0], "DICOM PixelSpacing")
         return calibration.no_pixel_spacing()
     if _overrun(dataset, regions):

@@ -1,7 +1,8 @@
 """What NRRD, NIfTI and MetaImage share: an array on a grid, which may be a cine or a sequence of volumes."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,21 @@ def data_file(header: Path, name: str) -> Path:
     if not (header.parent / name).is_file():
         raise FileError(header, "names a data file that is missing; keep the two files together.")
     return header.parent / name
+
+
+def plus_timing(header: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The times of a sequence from the PLUS toolkit, which stamps each frame in the header. None for any other file."""
+    found = ((re.fullmatch(r"Seq_Frame(\d+)_Timestamp", key), value) for key, value in header.items())
+    stamps_s = {int(match[1]): float(value) for match, value in found if match}
+    times_s = [stamps_s[number] for number in sorted(stamps_s)]
+    return calibration.timing(times_s, "the PLUS time stamps") if times_s else None
+
+
+def if_counted(timing: dict[str, Any], count: int) -> dict[str, Any]:
+    """Times that a header lists, if it lists one for each frame."""
+    if timing["times_s"] is None or len(timing["times_s"]) == count:
+        return timing
+    return calibration.no_timing(f"{timing['time_source']} number {len(timing['times_s'])}, for {count} frames")
 
 
 class Slabs:
@@ -60,6 +76,7 @@ class Grid:
     ijk_to_ras: np.ndarray
     timing: Callable[[int], dict[str, Any]]  # given the number of frames
     times_trusted: bool = True
+    detached: str = ""  # the file that holds the pixels, if it is another
 
     def cine(self, slices_are_frames: bool) -> Cine:
         roles, space = list(self.roles), self._axes(SPACE)
@@ -72,11 +89,12 @@ class Grid:
             roles[space[0]] = TIME
         plane = [axis for axis in space if roles[axis] == SPACE and axis not in flat[: len(space) - 2]]
         stored = self._frames(roles, plane)
-        timing = self.timing(len(stored)) | {"times_trusted": self.times_trusted}
+        timing = self.timing(len(stored))
         steps = np.linalg.norm(self.ijk_to_ras[:3, :3], axis=0)
         y_mm, x_mm = (steps[space[::-1].index(axis)] for axis in plane)
         spacing = calibration.pixel_spacing(float(f"{x_mm:.7g}"), float(f"{y_mm:.7g}"), self.source)
-        return Cine(**cine_pixels(self.path, stored, timing["times_s"]), **timing, **spacing)
+        pixels = cine_pixels(self.path, stored, timing["times_s"])
+        return Cine(**pixels, **timing, times_trusted=self.times_trusted, **spacing)
 
     def volumes(self) -> Volumes:
         space = self._axes(SPACE)
@@ -123,4 +141,11 @@ class Grid:
 
 def grid_format(title: str, suffixes: tuple[str, ...], signature: bytes, read: Callable[[Path], Grid]) -> Format:
     """The record of a format whose header `read` turns into a `Grid`."""
-    return Format(title, suffixes, signature, lambda at, flat: read(at).cine(flat), lambda at: read(at).volumes())
+    return Format(
+        title,
+        suffixes,
+        signature,
+        read_cine=lambda path, slices_are_frames: read(path).cine(slices_are_frames),
+        read_volumes=lambda path: read(path).volumes(),
+        data_files=lambda path: [data_file(path, name)] if (name := read(path).detached) else [],
+    )

@@ -4,12 +4,23 @@ import math
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from echotrack.errors import FileError
 from echotrack.io import calibration, limits
-from echotrack.io.formats.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, data_file, grid_format
+from echotrack.io.formats.grids import (
+    CHANNEL,
+    MAX_HEADER_BYTES,
+    SPACE,
+    TIME,
+    Grid,
+    data_file,
+    grid_format,
+    if_counted,
+    plus_timing,
+)
 
 CHUNK_BYTES = 2**16
 
@@ -25,10 +36,12 @@ def read_grid(path: Path) -> Grid:
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     shape, dimension, components = list(reader.GetSize()), reader.GetDimension(), reader.GetNumberOfComponents()
-    spatial = min(dimension, 3)
+    stamped = plus_timing(header)
+    is_listed = stamped is not None or header.get("Kinds", "").endswith("list")
+    spatial = min(dimension - (is_listed and dimension > 2), 3)
     roles = [SPACE] * spatial + [TIME] * (dimension - spatial)
     if components > 1:
-        is_colour = components <= 4 and (dimension != 3 or shape[2] == 1)
+        is_colour = components <= 4 and (spatial != 3 or dimension > 3 or shape[2] == 1)
         shape, roles = [components, *shape], [CHANNEL if is_colour else TIME, *roles]
     item_bytes = SimpleITK.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
 
@@ -42,7 +55,12 @@ def read_grid(path: Path) -> Grid:
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:spatial, :spatial] = (np.reshape(reader.GetDirection(), (dimension, -1)) * spacing)[:spatial, :spatial]
     ijk_to_lps[:spatial, 3] = reader.GetOrigin()[:spatial]
-    step = spacing[3] if dimension > 3 else 0.0
+
+    def timing(count: int) -> dict[str, Any]:
+        step = spacing[spatial] if dimension > spatial else 0.0
+        even = calibration.even_timing(count, step, "", "the MetaImage time step", spacing[:spatial].tolist())
+        return even if stamped is None else if_counted(stamped, count)
+
     return Grid(
         path=path,
         source="the MetaImage header",
@@ -51,7 +69,8 @@ def read_grid(path: Path) -> Grid:
         item_bytes=item_bytes,
         open_slabs=open_slabs,
         ijk_to_ras=calibration.LPS_TO_RAS @ ijk_to_lps,
-        timing=lambda count: calibration.even_timing(count, step, "", "the MetaImage time step", spacing[:3].tolist()),
+        timing=timing,
+        detached="" if header["ElementDataFile"].upper() == "LOCAL" else header["ElementDataFile"],
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from echotrack.io import calibration
+from echotrack.io.formats.base import GZIP_SIGNATURE
 from echotrack.io.formats.grids import CHANNEL, SPACE, TIME, Grid, Slabs, grid_format
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
@@ -52,7 +53,9 @@ def read_grid(path: Path) -> Grid:
 def _open(path: Path) -> Any:
     from isal import igzip
 
-    return igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+    with path.open("rb") as file:
+        is_gzipped = file.read(2) == GZIP_SIGNATURE
+    return igzip.open(path) if is_gzipped else path.open("rb")
 
 
 def _ijk_to_ras(header: Any) -> np.ndarray:

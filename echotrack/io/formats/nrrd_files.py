@@ -11,9 +11,22 @@ from urllib.parse import unquote
 import numpy as np
 
 from echotrack.io import calibration, limits
-from echotrack.io.formats.grids import CHANNEL, MAX_HEADER_BYTES, SPACE, TIME, Grid, Slabs, data_file, grid_format
+from echotrack.io.formats.grids import (
+    CHANNEL,
+    MAX_HEADER_BYTES,
+    SPACE,
+    TIME,
+    Grid,
+    Slabs,
+    data_file,
+    grid_format,
+    if_counted,
+    plus_timing,
+)
 
 UNTRUSTED_TIMES = "EchoTrack.TimesAreAVideos"  # in a dataset's case that came from a video
+# MultiVolume also stacks frames by echo, repetition and inversion time, which are settings and not moments.
+MULTIVOLUME_CLOCKS = ("TriggerTime", "AcquisitionTime", "SeriesTime", "ContentTime", "Time")
 MILLIMETRES_PER = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "microns": 0.001}
 
 
@@ -37,6 +50,7 @@ def read_grid(path: Path) -> Grid:
         ijk_to_ras=ijk_to_ras,
         timing=partial(_timing, header, roles, np.linalg.norm(ijk_to_ras[:3, :3], axis=0)),
         times_trusted=UNTRUSTED_TIMES not in header,
+        detached=_detached(header),
     )
 
 
@@ -78,13 +92,30 @@ def _ijk_to_ras(header: Mapping[str, Any], space: list[int]) -> np.ndarray:
     return np.diag([1.0 if is_right else -1.0, 1.0 if is_anterior else -1.0, 1.0, 1.0]) @ matrix
 
 
+def _detached(header: Mapping[str, Any]) -> str:
+    return header.get("data file", header.get("datafile", ""))
+
+
 def _index_values(header: Mapping[str, Any]) -> str | None:
     return next((value for key, value in header.items() if key.endswith(" index values")), None)
+
+
+def _multivolume_timing(header: Mapping[str, Any]) -> dict[str, Any] | None:
+    if "MultiVolume.FrameLabels" not in header:
+        return None
+    unit = header.get("MultiVolume.FrameIdentifyingDICOMTagUnits", "").lower()
+    clock = header.get("MultiVolume.FrameIdentifyingDICOMTagName", "Time")
+    if unit not in calibration.SECONDS_PER or not any(name in clock.split("+") for name in MULTIVOLUME_CLOCKS):
+        return calibration.no_timing("MultiVolume's frame labels are not times")
+    labels = np.array(unquote(header["MultiVolume.FrameLabels"]).replace(",", " ").split(), dtype=float)
+    return calibration.timing(labels * calibration.SECONDS_PER[unit], "MultiVolume's frame labels")
 
 
 def _timing(header: Mapping[str, Any], roles: list[str], spacing: Any, count: int) -> dict[str, Any]:
     if TIME not in roles:
         return calibration.no_timing()
+    if listed := plus_timing(header) or _multivolume_timing(header):
+        return if_counted(listed, count)
     axis = roles.index(TIME)
     units = [unit.lower() for unit in header.get("units", []) if unit.lower() in calibration.SECONDS_PER]
     unit = "".join(units[:1])
@@ -115,7 +146,7 @@ def _open_slabs(path: Path, header: Mapping[str, Any], start: int, dtype: np.dty
     shape, encoding = header["sizes"][::-1], header["encoding"]
     is_plain = not any(header.get(key) for key in ("line skip", "lineskip", "byte skip", "byteskip"))
     data_path = path
-    if detached := header.get("data file", header.get("datafile")):
+    if detached := _detached(header):
         data_path, start = data_file(path, detached), 0
     if not is_plain or encoding not in decoders:
         limits.check_memory(path, shape, 3 * dtype.itemsize)

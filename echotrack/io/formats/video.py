@@ -1,149 +1,257 @@
-"""Video files, through OpenCV's FFmpeg.
+"""Video, in a file of its own or inside DICOM, through PyAV."""
 
-A header's frame count and rate are only estimates, and a clip that was trimmed without re-encoding holds packets that
-are never shown. So the packets give the times, and the decoder has the last word on how many frames there are.
-"""
+from __future__ import annotations
 
-import os
+import io
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from echotrack import threads
 from echotrack.errors import FileError
 from echotrack.io import calibration, limits
 from echotrack.io.formats.base import Format
 from echotrack.io.lazy import LazyFrames
-from echotrack.io.pixels import colour_sample_numbers, sample_colour
+from echotrack.io.pixels import colour_of, luminance
 from echotrack.recordings import Cine
 
-# FFmpeg would print its own complaints beside our one sentence.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".gif")
 # GIF goes to FFmpeg, because Pillow ignores later frames' own palettes in a file that starts grey.
-SIGNATURE = rb"....(ftyp(?!hei|mif1|avif|M4A)|moov|mdat|wide)|RIFF....AVI |GIF8[79]a|\x1aE\xdf\xa3|0&\xb2u"
-MPEG_SIGNATURE = rb"\x00\x00\x01[\xba\xb3]"
-SHORT_CLIP_PIXELS = 128 * 2**20  # a clip this short is decoded at once, in one pass
-COUNTING_CONTAINERS = (".avi", ".mp4", ".m4v", ".mov")
-FRAMES_WORTH_A_SEEK = 100
-REORDERED_FRAMES = 4  # a cut can cost this many at a clip's end
+SIGNATURE = (
+    rb"....(ftyp(?!hei|mif1|avif|M4A)|moov|mdat|wide)|RIFF....AVI "
+    rb"|GIF8[79]a|\x1aE\xdf\xa3|0&\xb2u|\x00\x00\x01[\xba\xb3]"
+)
+# FFmpeg's names. It also knows playlists, which would have it open other files and addresses.
+CONTAINERS = ("mov", "matroska", "avi", "asf", "gif", "mpeg", "mpegts", "mpegvideo", "h264", "hevc")
+INDEXED = ("mov", "matroska", "avi", "asf")  # these state their length, and can seek to a key frame
+STAMPED = ("mov", "matroska")  # in these, each packet is one frame and has that frame's time
+
+SHORT_CLIP_BYTES = 192 * 2**20  # a clip that decodes to less is kept whole, after one pass
+STAMP_ROUNDING_S = 0.002  # Matroska and WMV hold whole milliseconds
+MISSING_SHARE, MISSING_FRAMES = 0.05, 3  # a clip that ends earlier than it promises by both of these was cut short
+STUDIO_TO_FULL_RANGE = np.clip(np.rint((np.arange(256) - 16) * 255 / 219), 0, 255).astype(np.uint8).tobytes()
+WITH_A_PLANE_OF_LUMA = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")
+FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 UNDECODABLE = "is damaged, cut short or in a codec that cannot be decoded; export it again as MP4 (H.264) or AVI."
 
 
 def read_cine(path: Path, slices_are_frames: bool) -> Cine:
-    import cv2
+    return decode(path, None)
 
-    packets = _open(path, cv2.CAP_PROP_FORMAT, -1)
-    promised, fps = int(packets.get(cv2.CAP_PROP_FRAME_COUNT)), packets.get(cv2.CAP_PROP_FPS)
-    sides = [int(packets.get(side)) for side in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)]
-    if min(sides) == 0:
-        raise FileError(path, UNDECODABLE)
-    limits.check_shape(path, 1, sides)
-    width, height = packets.get(cv2.CAP_PROP_SAR_NUM), packets.get(cv2.CAP_PROP_SAR_DEN)
-    stamps_s: list[float] = []
-    while len(stamps_s) <= limits.MAX_FRAMES and packets.grab():
-        stamps_s.append(packets.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    limits.check_shape(path, len(stamps_s), sides)
-    # AVI counts frames that were dropped. Other containers give only a duration, which their sound may set.
-    slack = 2 if path.suffix.lower() in COUNTING_CONTAINERS else fps
-    if promised - max(len(stamps_s), max(stamps_s) * fps + 1) > max(slack, 0.05 * promised):
-        raise FileError(path, limits.DAMAGED)
 
-    times_s, is_even = _frame_times(stamps_s, fps)
-    decoder = _Decoder(path, may_seek=is_even)
-    is_short = len(times_s) * sides[0] * sides[1] <= SHORT_CLIP_PIXELS
-    if is_short or not (is_even and decoder.has(len(times_s) - 1)):
-        shown_s = decoder.survey(len(times_s), colour_sample_numbers(len(times_s), times_s), keep=is_short)
-        if len(shown_s) != len(times_s):
-            times_s, _ = _frame_times(shown_s, fps)
-    timing = calibration.timing(times_s, "the video's frame times")
+def decode(path: Path, content: bytes | None) -> Cine:
+    """The video at `path`, or the one that it wraps as `content`, the way up that a player shows it."""
+    with limits.decoding(path, UNDECODABLE):
+        video = _Video(path, content)
+    count = len(video.times_s)
+    timing = calibration.timing(video.times_s, "the video's frame times")
     return Cine(
-        colour_samples=sample_colour(decoder.rgb, len(times_s), times_s),
-        frames=LazyFrames(path, decoder.grey, len(times_s), keep=not is_short),
+        frames=LazyFrames(path, video.grey, count),
+        **colour_of(path, video.rgb, count, timing["times_s"]),
+        stated_aspect=video.aspect,
         times_trusted=False,
-        stated_aspect=height / width if min(width, height) > 0 else 1.0,
         **timing,
         **calibration.no_pixel_spacing(),
     )
 
 
-def _open(path: Path, *settings: int) -> Any:
-    import cv2
+class _Stamp(NamedTuple):
+    """A frame's time in its stream's own ticks, by which it is known again after a seek."""
 
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG, list(settings))
-    cv2.utils.logging.setLogLevel(level)
-    if not capture.isOpened():
-        raise FileError(path, UNDECODABLE)
-    return capture
+    ticks: Any  # None in some frames of a bare stream
+    is_key: bool
 
 
-def _frame_times(stamps_s: list[float], fps: float) -> tuple[np.ndarray, bool]:
-    """The times, and whether the stamps are exactly those of an even rate."""
-    times_s = np.sort(stamps_s) - min(stamps_s)
-    even_s = np.arange(len(times_s)) / (fps if fps > 0 else np.nan)
-    drift_s = np.abs(times_s - even_s).max()
-    # MPEG-1 and 2 stamp only some of their frames.
-    is_unstamped = not times_s.any() or ((np.diff(times_s) == 0).any() and drift_s * fps < REORDERED_FRAMES)
-    return even_s if drift_s < 0.002 or is_unstamped else times_s, bool(drift_s < 0.002)
+class _Display(NamedTuple):
+    """The quarter turns and flips of a container's display matrix."""
+
+    transposed: bool = False
+    x_step: int = 1
+    y_step: int = 1
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> _Display:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        if matrix is None:
+            return cls()
+        (x_from_x, y_from_x), (x_from_y, y_from_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        transposed = abs(x_from_y) > abs(x_from_x)
+        x_gain, y_gain = (x_from_y, y_from_x) if transposed else (x_from_x, y_from_y)
+        return cls(bool(transposed), -1 if x_gain < 0 else 1, -1 if y_gain < 0 else 1)
+
+    def apply(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels.swapaxes(0, 1) if self.transposed else pixels)[:: self.y_step, :: self.x_step]
 
 
-class _Decoder:
-    def __init__(self, path: Path, *, may_seek: bool) -> None:
-        """OpenCV seeks by time, which finds the right frame only at an even rate."""
-        self._path, self._may_seek = path, may_seek
-        self._capture, self._next = _open(path), 0
-        self._greys: list[np.ndarray] = []
-        self._colours: dict[int, np.ndarray] = {}
+class _Video:
+    """A video's frames by number. Any thread may ask for one."""
 
-    def has(self, number: int) -> bool:
-        return self._bgr(number) is not None
+    def __init__(self, path: Path, content: bytes | None) -> None:
+        self._path, self._content, self._lock = path, content, threading.Lock()
+        with self._open() as container:
+            stream, name = container.streams.video[0], container.format.name.split(",")[0]
+            codec = stream.codec_context
+            if not codec.width or codec.format is None:
+                raise FileError(path, UNDECODABLE)
+            sides = [codec.height, codec.width]
+            limits.check_shape(path, 1, sides)
+            frame_bytes = codec.height * codec.width * codec.format.padded_bits_per_pixel / 8
+            pixel_width, tick_s = float(stream.sample_aspect_ratio or 1), float(stream.time_base)
+            rates = [float(rate) for rate in (stream.guessed_rate, stream.average_rate) if rate]
+            packets = self._packets(container, name)
+            limits.check_shape(path, len(packets), sides)
+
+        self._kept: list[VideoFrame] = []
+        is_short = len(packets) * frame_bytes <= SHORT_CLIP_BYTES
+        is_frame_for_packet = name in STAMPED or all(packet.is_key for packet in packets)
+        self._may_seek = name in INDEXED
+        if is_short or not (is_frame_for_packet and self._takes(packets)):
+            self._survey(keep=is_short)
+        first = self._frame(0)
+        self._size, self._display = (first.width, first.height), _Display.of(first)
+        self.aspect = pixel_width if self._display.transposed else 1 / pixel_width
+        self.times_s = _times_s([stamp.ticks for stamp in self._stamps], tick_s, rates)
 
     def grey(self, number: int) -> np.ndarray:
-        import cv2
-
-        return self._greys[number].copy() if self._greys else cv2.cvtColor(self._bgr(number), cv2.COLOR_BGR2GRAY)
+        """Nearly every codec stores the luminance itself, which is both quicker and truer than a trip through RGB."""
+        frame = self._frame(number)
+        if frame.format.name not in WITH_A_PLANE_OF_LUMA or (frame.width, frame.height) != self._size:
+            return luminance(self._as_rgb(frame))
+        luma = bytes(frame.planes[0])
+        if frame.color_range != FULL_RANGE and not frame.format.name.startswith("yuvj"):
+            luma = luma.translate(STUDIO_TO_FULL_RANGE)
+        rows = np.frombuffer(luma, np.uint8).reshape(frame.height, -1)
+        return self._display.apply(rows[:, : frame.width]).copy()
 
     def rgb(self, number: int) -> np.ndarray:
-        bgr = self._colours.pop(number) if number in self._colours else self._bgr(number)
-        return bgr[..., ::-1]
+        return self._as_rgb(self._frame(number))
 
-    def survey(self, packet_count: int, colour_numbers: list[int], *, keep: bool) -> list[float]:
-        """Decode the whole clip, and give the stamps of the frames that it shows."""
-        import cv2
+    def _as_rgb(self, frame: VideoFrame) -> np.ndarray:
+        from av.video.reformatter import VideoReformatter
 
-        capture = _open(self._path) if self._next else self._capture
-        stamps_s: list[float] = []
-        is_trimmed = False
-        while len(stamps_s) < packet_count and capture.grab():
-            if not stamps_s:
-                is_trimmed = capture.get(cv2.CAP_PROP_FRAME_TYPE) in (ord("P"), ord("B"))
-            if keep:
-                bgr = capture.retrieve()[1]
-                self._greys.append(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY))
-                if len(stamps_s) in colour_numbers:
-                    self._colours[len(stamps_s)] = bgr
-            stamps_s.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-        if not stamps_s or (len(stamps_s) < packet_count - REORDERED_FRAMES and not is_trimmed):
+        # A frame's own reformatter would live as long as the frame, and is not for two threads at once.
+        rgb = VideoReformatter().reformat(frame, *self._size, "rgb24", src_color_range=frame.color_range)
+        return self._display.apply(rgb.to_ndarray())
+
+    def _open(self) -> InputContainer:
+        import av
+
+        source = str(self._path.absolute()) if self._content is None else io.BytesIO(self._content)
+        allowed = {"format_whitelist": ",".join(CONTAINERS)}
+        # Scanners write titles in any encoding. PyAV lets that pass from version 19, and before it only if asked.
+        lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+        return av.open(source, "r", container_options=allowed, **lenient)
+
+    def _packets(self, container: InputContainer, name: str) -> list[_Stamp]:
+        """The video's packets, without those that an edit list trims. Refuses a file that was cut short."""
+        stream = container.streams.video[0]
+        packets: list[_Stamp] = []
+        reached_s, is_cut = 0.0, False
+        for packet in container.demux():  # the sound too, which may be what sets the length
+            if not packet.size or len(packets) > limits.MAX_FRAMES:
+                continue
+            end = (packet.pts or packet.dts or 0) + (packet.duration or 0)
+            reached_s = max(reached_s, float(end * packet.time_base))
+            if packet.stream_index == stream.index and not packet.is_discard:
+                packets.append(_Stamp(packet.pts, packet.is_keyframe))
+                is_cut = packet.is_corrupt
+        if not packets:
             raise FileError(self._path, UNDECODABLE)
-        self._capture = None
-        return stamps_s
+        promised_s = (container.duration or 0) / 1e6
+        if name == "avi":  # FFmpeg shortens the duration of one that was cut, but not its count of frames
+            promised_s = float(stream.frames * (stream.time_base or 0))
+        slack_s = promised_s * max(MISSING_SHARE, MISSING_FRAMES / max(len(packets), 2 * MISSING_FRAMES))
+        if name in INDEXED and (is_cut or reached_s < promised_s - slack_s):
+            raise FileError(self._path, limits.DAMAGED)
+        return packets
 
-    def _bgr(self, number: int) -> Any:
-        """None if the frame cannot be decoded."""
-        import cv2
+    def _takes(self, packets: list[_Stamp]) -> bool:
+        """Let the packets stand for the frames, if the first and the last decode to them. This saves a whole pass."""
+        if not (self._may_seek and _are_distinct(packets)):
+            return False
+        self._index(sorted(packets))
+        try:
+            first = next(self._decoding_from(0))
+            return first.pts == self._stamps[0].ticks and self._frame(len(packets) - 1) is not None
+        except StopIteration:
+            return False
 
-        is_seeking = self._may_seek and number >= FRAMES_WORTH_A_SEEK
-        if self._capture is None or (number < self._next and not is_seeking):
-            self._capture, self._next = _open(self._path), 0
-        if is_seeking and not 0 <= number - self._next < FRAMES_WORTH_A_SEEK:
-            self._capture.set(cv2.CAP_PROP_POS_FRAMES, number)
-            self._next = number
-        for _ in range(number - self._next):
-            self._capture.grab()
-        self._next = number + 1
-        return self._capture.read()[1]
+    def _survey(self, *, keep: bool) -> None:
+        """Decode the whole clip, to learn which frames it shows."""
+        stamps = []
+        for frame in self._decoding_from(0):
+            stamps.append(_Stamp(frame.pts, bool(frame.key_frame)))
+            if keep:
+                self._kept.append(frame)
+        self._index(stamps)
+
+    def _index(self, stamps: list[_Stamp]) -> None:
+        self._stamps, self._numbers = stamps, {stamp.ticks: number for number, stamp in enumerate(stamps)}
+        self._is_told_by_stamp = self._may_seek and _are_distinct(stamps)
+        self._starts = [0, *(number for number, stamp in enumerate(stamps) if stamp.is_key and self._is_told_by_stamp)]
+        self._decoder: Iterator[VideoFrame] = iter(())
+        self._next = len(stamps)
+
+    def _frame(self, number: int) -> VideoFrame:
+        if self._kept:
+            return self._kept[number]
+        with self._lock:
+            start = self._starts[bisect_right(self._starts, number) - 1]
+            position, self._next = self._next, len(self._stamps)  # so that a failure leaves no decoder in use
+            if not start <= position <= number:
+                self._decoder, position = self._decoding_from(start), start
+            frame = self._advance(position, number)
+            if frame is None and start:  # the seek overshot
+                self._decoder = self._decoding_from(0)
+                frame = self._advance(0, number)
+            if frame is None:
+                raise StopIteration
+            self._next = number + 1
+            return frame
+
+    def _advance(self, position: int, number: int) -> VideoFrame | None:
+        """Frame `number`, from a decoder that is about to give frame `position`."""
+        for counted, frame in enumerate(self._decoder, position):
+            found = self._numbers.get(frame.pts, -1) if self._is_told_by_stamp else counted
+            if found >= number:
+                return frame if found == number else None
+        return None
+
+    def _decoding_from(self, start: int) -> Iterator[VideoFrame]:
+        container = self._open()
+        if start:
+            container.seek(self._stamps[start].ticks, stream=container.streams.video[0])
+        return _decoded(container)
 
 
-FORMAT = Format("a video", SUFFIXES, SIGNATURE + b"|" + MPEG_SIGNATURE, read_cine)
+def _decoded(container: InputContainer) -> Iterator[VideoFrame]:
+    with container:
+        stream = container.streams.video[0]
+        stream.codec_context.thread_type = "AUTO"
+        stream.codec_context.thread_count = threads.decoding_threads()
+        yield from container.decode(stream)
+
+
+def _are_distinct(stamps: list[_Stamp]) -> bool:
+    return len({stamp.ticks for stamp in stamps} - {None}) == len(stamps)
+
+
+def _times_s(ticks: list[int | None], tick_s: float, rates: list[float]) -> np.ndarray:
+    """Each frame's own time, or the stated rate's where the stamps only round it or are missing."""
+    evenly = [np.arange(len(ticks)) / rate for rate in rates]
+    if len(set(ticks) - {None}) < len(ticks):
+        return evenly[0] if evenly else np.zeros(len(ticks))
+    times_s = np.sort(np.array(ticks)) * tick_s  # AVI stamps frames in the order of decoding
+    times_s -= times_s[0]
+    return next((even_s for even_s in evenly if np.abs(times_s - even_s).max() < STAMP_ROUNDING_S), times_s)
+
+
+FORMAT = Format("a video", SUFFIXES, SIGNATURE, read_cine)
