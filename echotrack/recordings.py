@@ -11,6 +11,7 @@ from echotrack.errors import InputError, Remedy
 # What a user may give. These are wider than any scanner's, and catch micrometres, metres or seconds given by mistake.
 POSSIBLE_SPACING_MM = (0.002, 5.0)
 POSSIBLE_FPS = (0.5, 20_000.0)
+PAUSE_INTERVALS = 4.5  # times the usual interval. A screen capture's own unevenness stays under this
 
 
 class Frames(Protocol):
@@ -47,10 +48,12 @@ class _Timed:
 
     @property
     def fps(self) -> float | None:
-        """The mean frame rate."""
+        """The mean frame rate, leaving out pauses and stretches of lost frames."""
         if self.times_s is None or len(self.times_s) < 2:
             return None
-        return float((len(self.times_s) - 1) / (self.times_s[-1] - self.times_s[0]))
+        intervals_s = np.diff(self.times_s)
+        pauses_s = intervals_s[intervals_s > PAUSE_INTERVALS * np.median(intervals_s)]
+        return float((len(intervals_s) - len(pauses_s)) / (self.times_s[-1] - self.times_s[0] - pauses_s.sum()))
 
     def with_fps(self, fps: float | None) -> Self:
         """This recording at an even frame rate that the user gave."""
