@@ -77,6 +77,12 @@ class _Timed:
         times_s = None if self.times_s is None else self.times_s[kept]
         return replace(self, times_s=times_s, first_frame=first, **self._pixels_of(kept))
 
+    def without_frames(self) -> Self:
+        """Only what is known of the recording, which unlike lazy frames can pass to another process."""
+        pixels: dict[str, Any] = dict.fromkeys(self._pixels_of(slice(0)))
+        pixels["frames"] = np.empty(0)
+        return replace(self, **pixels)
+
     def _pixels_of(self, kept: slice) -> dict[str, Any]:
         return {"frames": self.frames[kept]}
 

@@ -22,7 +22,7 @@ from echotrack.errors import (
 )
 from echotrack.io.formats import catalogue
 from echotrack.io.formats.nrrd_files import UNTRUSTED_TIMES
-from echotrack.io.readers import Source, natural_order, read_recording
+from echotrack.io.readers import Source, files_under, natural_order, read_recording
 from echotrack.io.track_files import read_track
 from echotrack.recordings import Cine, Recording
 from echotrack.tracks import Track
@@ -53,7 +53,7 @@ def labelled_files(root: Path) -> list[tuple[Path, Path]]:
     """Each recording with its labels. The recording of a `.track.csv` is listed even if it is missing."""
     if not root.is_dir():
         raise FileError(root, "is not a folder; give a dataset, with a sub-folder for each subject.")
-    files = [path for path in root.rglob("*") if not any(part.startswith(".") for part in path.relative_to(root).parts)]
+    files = list(files_under(root))
     found = {
         path.with_name(path.name[: -len(TRACK_SUFFIX)]): path
         for path in files

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -78,6 +78,19 @@ def read_volumes(source: Source) -> Volumes:
 def natural_order(paths: Sequence[Name]) -> list[Name]:
     """frame2 before frame10."""
     return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda run: run[0].zfill(40), str(path).lower()), path))
+
+
+def files_under(folder: Path, *, unless_holding: Set[str] = frozenset()) -> Iterator[Path]:
+    """Every file that is not hidden. Links to folders are followed, once each.
+
+    A folder that holds all the names in `unless_holding` is passed over.
+    """
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        is_wanted = os.path.realpath(parent) not in seen and not (unless_holding and unless_holding <= set(names))
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if is_wanted and not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in names if is_wanted and not name.startswith("."))
 
 
 def _files(source: Source) -> tuple[list[Path], bool]:

@@ -135,9 +135,7 @@ class Jobs:
         for _ in reporting(self.call.writing_frames(frames), total, "Passing frames on", self.progress):
             pass
         self._opened = frames
-        if isinstance(recording, Cine):
-            recording = replace(recording, colour_frames=None)
-        return replace(recording, frames=np.empty(0)), total
+        return recording.without_frames(), total
 
 
 def _stacked(frames: Iterator[np.ndarray], frame_count: int) -> np.ndarray:
