@@ -27,3 +27,4 @@ class Table:
     columns: list[str]
     rows: list[list[str | float | None]]
     chart: str | None = None  # how a page draws it: "line", "bar" or "matrix"
+    note: str = ""  # what a reader needs to know to read it

@@ -1,5 +1,6 @@
 import base64
 import io
+import math
 import re
 import shutil
 from dataclasses import replace
@@ -11,13 +12,18 @@ from PIL import Image
 
 from echotrack.cases import Table
 from echotrack.io.datasets import write_sequence
+from echotrack.io.models import read_model
+from echotrack.jobs.study import Study
 from echotrack.kinds import FETAL, KINDS, TEE
+from echotrack.recordings import Cine
 from echotrack.report.colours import landmark_colour, view_colour
 from echotrack.report.pages import evaluation_page
 from echotrack.report.recording_page import recording_page
 from echotrack.results.summary import build_summary
+from echotrack.tracks import FetalTrack
 
 HOSTILE = "<img src=x onerror=document.title=1> $\\a$ & #1"
+NAME = HOSTILE.replace("\\", "") + ".nrrd"
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -38,10 +44,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(params=[1280, 768])
+def page(browser, request):
     """Fails the test if a script fails, or if anything but a local page is fetched."""
-    page, faults = browser.new_page(offline=True), []
+    page, faults = browser.new_page(offline=True, viewport={"width": request.param, "height": 800}), []
     page.on("pageerror", faults.append)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on(
@@ -67,23 +73,116 @@ def centre_of(picture, colour):
     return np.array([columns.min() + columns.max(), rows.min() + rows.max()]) / 2
 
 
-def test_the_index_leads_to_a_report_that_plays_and_scrubs(page, tmp_path):
-    name = HOSTILE.replace("\\", "") + ".nrrd"
-    write_sequence(tmp_path / "scans" / name, small_phantom("fetal")[0])
-    (tmp_path / "scans" / "z.mp4").touch()
-    assert run("fetal", "track", tmp_path / "scans", "--out", tmp_path / "out", "--threads", 1) == 2
-    page.goto((tmp_path / "out" / "index.html").as_uri())
-    assert page.locator(".card strong").all_inner_texts() == ["z.mp4", name]
-    page.locator(".card .thumbnail").click()
-    assert page.inner_text("h1") == name
+def beating(frame_count, diastoles, **changes):
+    """A phantom's first picture, over and over, with a track that beats as told."""
+    cine, truth = small_phantom("fetal")
+    frames = np.arange(frame_count)
+    track = FetalTrack.from_columns(
+        frames,
+        time_s=frames / 25,
+        visible=1,
+        view="4C",
+        confidence=0.9,
+        phase_rad=np.interp(frames, diastoles, math.tau * np.arange(len(diastoles)), right=np.nan) % math.tau,
+        findings={"scan_area_px": [[60, 70], [140, 70], [140, 82], [60, 82]]},
+        **{name: getattr(truth, name)[0] for name in ("x_px", "y_px", "radius_px", "orientation_deg")},
+    )
+    pictures = np.broadcast_to(cine.frames[0], (frame_count, *cine.frames.shape[1:]))
+    return replace(Cine(frames=pictures, times_s=frames / 25), **changes), track
+
+
+def fetal_page(cine, track, model=None):
+    return recording_page(FETAL, "a", cine, track, build_summary(FETAL, track, cine, model, {"method": "smooth"}))[0]
+
+
+def overflows(page):
+    boxes = "[document.documentElement, ...document.querySelectorAll('.scrolls')]"
+    return page.evaluate(f"{boxes}.some(box => box.scrollWidth > box.clientWidth)")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    cine = small_phantom("fetal")[0]
+    write_sequence(folder / "scans" / NAME, cine)
+    write_sequence(folder / "scans" / "still.nrrd", cine.excerpt((3, 3)))
+    (folder / "scans" / "z.mp4").touch()
+    assert run("fetal", "track", folder / "scans", "--out", folder / "out", "--threads", 1) == 2
+    Study(folder / "out").save_reading(NAME, "A", status="accepted")
+    Study(folder / "out").save_reading("still.nrrd", "A", status="excluded", reason=HOSTILE)
+    assert run("study", folder / "out") == 0
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def long_clip():
+    cine, track = beating(620, [0, 11, 22, 33, 40, *range(55, 620, 11)])
+    return fetal_page(cine, replace(track, anchored=np.where(track.frame == 2, "view", "").astype(object)))
+
+
+def test_the_index_leads_to_a_report_that_plays_and_scrubs(page, study):
+    page.goto((study / "index.html").as_uri())
+    cards = {card.locator("strong").inner_text(): card for card in page.locator(".card").all()}
+    assert (next(iter(cards)), set(cards)) == ("z.mp4", {"z.mp4", NAME, "still.nrrd"})
+    assert re.search("Heart rate: [0-9]+ bpm.*Accepted", cards[NAME].inner_text(), re.DOTALL)
+    assert cards["still.nrrd"].inner_text().split("\n")[1:] == [f"Excluded: {HOSTILE}"]
+    assert not overflows(page)
+    cards[NAME].click()
+    assert page.inner_text("h1") == NAME
     assert {"Timeline", "M-mode", "Ventricular rate", "Model", "Methods"} <= set(page.locator("h2").all_inner_texts())
     page.locator("#caption", has_text=re.compile("Frame [1-9]")).wait_for()
     page.fill("#scrubber", "20")
     at_twenty = page.get_attribute("#picture", "src")
-    assert (page.inner_text("#play"), page.inner_text("#caption")[:12]) == ("Play", "Frame 20: 4C")
+    assert page.inner_text("#play") == "Play"
+    assert re.match("Frame 20: .*stole, 4C", page.inner_text("#caption"))
     page.locator(".chart").first.click(position={"x": 1, "y": 40})
     assert page.inner_text("#caption").startswith("Frame 0:")
     assert page.get_attribute("#picture", "src") != at_twenty
+
+
+def test_a_long_clip_steps_by_frame_and_beat_and_its_rows_lead_to_the_player(page, tmp_path, long_clip):
+    show(page, tmp_path, long_clip)
+    assert "one frame in 2" in page.inner_text("main")
+    assert re.search(r"mean of 5\d beats", page.inner_text("#measurements"))
+    page.fill("#scrubber", "0")
+    steps = [
+        (page.click(f"#{button}"), page.inner_text("#caption"))[1]
+        for button in ("next-frame", "next-beat", "next-beat", "previous-beat", "previous-frame")
+    ]
+    assert [int(re.search(r"\d+", caption)[0]) for caption in steps] == [2, 11, 22, 11, 10]
+    assert ("set by a person" in steps[0], "end-diastole" in steps[1]) == (True, True)
+    page.click("summary:has-text('Beats')")
+    page.locator("tr", has=page.locator("td", has_text="yes")).first.locator("td").first.click()
+    assert page.inner_text("#caption").startswith("Frame 33: end-diastole")
+    page.locator("tr[data-frame]").last.click()
+    assert page.locator("#picture").bounding_box()["y"] >= 0
+    assert not overflows(page)
+
+
+def test_a_clip_without_times_never_claims_to_play_in_real_time():
+    cine, track = beating(13, [0, 6, 12])
+    assert b"Real time" in fetal_page(cine, track)
+    assert b"Real time" not in fetal_page(replace(cine, times_s=None), replace(track, time_s=track.time_s * np.nan))
+
+
+def test_the_methods_say_only_what_ran():
+    def methods(cine, track):
+        return re.search(rb'id="methods".*?</section>', fetal_page(cine, track, read_model("fetal")), re.DOTALL)[0]
+
+    cine, track = beating(13, [0, 6, 12])
+    assert b"2 whole beats" in methods(cine, track)
+    still = methods(cine.excerpt((0, 0)), replace(track, phase_rad=track.phase_rad * np.nan).rows([0]))
+    assert not re.search(rb"(?i)beat|phase|clip|each frame|\[1\]", still)
+    assert b"No heart was found" in methods(cine, replace(track, visible=0 * track.visible).consistent())
+
+
+def test_colour_doppler_is_shown_in_colour():
+    cine, truth = small_phantom("fetal")
+    colours = np.repeat(cine.frames[:2, ..., None], 3, axis=-1)
+    colours[1, 70:90, 90:110] = (230, 20, 20)
+    doppler = Cine(frames=cine.frames[:2], colour_frames=colours, colour_samples=colours)
+    picture = FETAL.overlay(*described("fetal", doppler, truth.rows([0]))).picture(1)
+    assert (picture == (230, 20, 20)).all(axis=2).sum() > 400
 
 
 @pytest.mark.parametrize("count", [3, 2, 1, 0])
@@ -94,7 +193,7 @@ def test_a_tee_report_shows_any_number_of_landmarks_and_their_names_stay_text(pa
     show(page, tmp_path, recording_page(TEE, "a", *described("tee", volumes, track))[0])
     text = page.inner_text("main")
     assert page.title() == "a · EchoTrack"
-    assert ("Nothing was found" in text, HOSTILE in text) == (count == 0, count > 1)
+    assert ("No aortic root was found" in text, HOSTILE in text) == (count == 0, count > 1)
     assert ("Hinge-circle diameter" in page.locator("h2").all_inner_texts()) == (count == 3)
 
 
@@ -103,6 +202,24 @@ def test_an_evaluation_draws_each_kind_of_chart(page, tmp_path):
     tables = [Table(str(chart), ["name", "x", "y"], rows, chart) for chart in ("bar", "line", "matrix", None)]
     show(page, tmp_path, evaluation_page(FETAL, "Evaluation", "On phantoms.", tables))
     assert (page.locator("img").count(), page.locator("td").first.inner_text()) == (3, HOSTILE)
+    assert page.locator("td").nth(2).inner_text() == "not measured"
+
+
+@pytest.fixture(scope="module")
+def comparison(tmp_path_factory):
+    folder, truth = tmp_path_factory.mktemp("comparison"), small_phantom("fetal")[1]
+    for name, track in (("first", truth), ("second", replace(truth, x_px=truth.x_px + 2))):
+        track.save(folder / name / "S" / "a.nrrd.track.csv")
+    assert run("fetal", "evaluate", folder / "first", "--compare", folder / "second", "--out", folder / "a.html") == 0
+    return folder / "a.html"
+
+
+def test_a_comparison_of_two_readers_fits_the_window(page, comparison):
+    page.goto(comparison.as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(table => table.open = true)")
+    assert page.inner_text("h1") == "Agreement"
+    assert page.locator("td").count() > 3
+    assert not overflows(page)
 
 
 def test_text_burnt_in_outside_the_scan_area_reaches_no_picture():
@@ -116,7 +233,7 @@ def test_text_burnt_in_outside_the_scan_area_reaches_no_picture():
         recording_page(FETAL, "a", *described("fetal", replace(cine, frames=one), track)) for one in (plain, marked)
     )
     assert first == second
-    picture = re.search(rb'id="picture" src="data:image/jpeg;base64,([^"]+)', first[0])[1]
+    picture = re.search(rb'id="picture" src="data:image/webp;base64,([^"]+)', first[0])[1]
     assert np.asarray(Image.open(io.BytesIO(base64.b64decode(picture)))).std() > 20
 
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike, replacing
@@ -22,6 +21,7 @@ from echotrack.errors import (
 )
 from echotrack.io.formats import catalogue
 from echotrack.io.formats.nrrd_files import UNTRUSTED_TIMES
+from echotrack.io.lazy import LazyFrames
 from echotrack.io.readers import Source, files_under, natural_order, read_recording
 from echotrack.io.track_files import read_track
 from echotrack.recordings import Cine, Recording
@@ -103,8 +103,8 @@ def add_case(
 ) -> Path:
     """Store a recording's pixels and calibration, and nothing else of its file, with its accepted track.
 
-    `subject` is a pseudonym. A cine is blanked outside `scan_area`, a polygon of (x, y) that defaults to the one in
-    the track's findings. The case takes the next free number. Returns the recording's path.
+    `subject` is a pseudonym. A cine is blanked on text and outside `scan_area`, a polygon of (x, y) that defaults to
+    the one in the track's findings. The case takes the next free number. Returns the recording's path.
     """
     check_subject(subject)
     if scan_area is None:
@@ -119,7 +119,7 @@ def add_case(
         numbers = table.frame - recording.first_frame
         return replace(table, frame=numbers, time_s=times_s[numbers] - times_s[0])
 
-    write_sequence(path, recording, scan_area)
+    write_sequence(path, recording if scan_area is None else _blanked(recording, scan_area))
     try:
         track.on_frames(recording.frame_numbers).each_table(renumbered).save(f"{path}{TRACK_SUFFIX}")
     except BaseException:
@@ -133,18 +133,19 @@ def check_subject(subject: str) -> None:
         raise InputError(f"The subject {subject!r} cannot be a folder's name; use letters, digits and hyphens.")
 
 
-def scan_mask(cine: Cine, scan_area: Any) -> np.ndarray:
-    """(rows, cols) uint8: 1 inside both a polygon of (x, y) and the box that the file states, and 0 elsewhere."""
-    mask = Image.new("L", list(cine.frames.shape[:0:-1]))
-    if len(scan_area) > 2:
-        ImageDraw.Draw(mask).polygon([(float(x), float(y)) for x, y in scan_area], fill=1)
-    left, top, right, bottom = cine.stated_box or (0, 0, *mask.size)
-    within = np.zeros(cine.frames.shape[1:], np.uint8)
-    within[top : bottom + 1, left : right + 1] = 1
-    return within * np.array(mask)
+def _blanked(cine: Any, scan_area: Any) -> Cine:
+    from echotrack.blanking.mask import Blanking  # it needs OpenCV, which Slicer's own process lacks
+
+    blanking = Blanking(cine, scan_area)
+
+    def blanked(number: int) -> np.ndarray:
+        frame = cine.frames[number]
+        return frame * blanking.shown(frame)
+
+    return replace(cine, frames=LazyFrames(Path("This recording"), blanked, len(cine.frames), keep=False))
 
 
-def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, *, overwrite: bool = True) -> None:
+def write_sequence(path: PathLike, recording: Recording, *, overwrite: bool = True) -> None:
     """Write a `.seq.nrrd` that Slicer opens, one frame at a time. Unknown spacing is written as 1 mm."""
     from isal import igzip  # Slicer's own process reads this module, and lacks that library
 
@@ -170,9 +171,8 @@ def write_sequence(path: PathLike, recording: Recording, scan_area: Any = None, 
         f"axis 3 index values:={' '.join(map(str, index.tolist()))}",
         *([] if recording.times_trusted else [f"{UNTRUSTED_TIMES}:=true"]),
     ]
-    mask = np.uint8(1) if scan_area is None else scan_mask(cast(Cine, recording), scan_area)
     with replacing(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
         file.write("\n".join([*header, "\n"]).encode("ascii"))
         with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
             for frame in recording.frames:
-                compressed.write((frame * mask).tobytes())
+                compressed.write(frame.tobytes())

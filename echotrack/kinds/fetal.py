@@ -17,7 +17,7 @@ from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
 
 if TYPE_CHECKING:
-    from echotrack.report.recording_page import Overlay
+    from echotrack.report.parts import Overlay
 
 BEAT_COLUMNS = ("end_diastole_frame", "end_systole_frame", "length_frames", "length_s", "irregular")
 FRAME_COLUMNS = ("frame", "time_s", "view", "phase_rad", "heart_rate_bpm", "confidence")

@@ -14,7 +14,7 @@ from echotrack.recordings import Recording
 from echotrack.tracks import Track
 
 if TYPE_CHECKING:
-    from echotrack.report.recording_page import Overlay
+    from echotrack.report.parts import Overlay
 
 
 class Kind(Protocol):

@@ -18,7 +18,7 @@ from echotrack.recordings import Volumes
 from echotrack.tracks import LandmarkTrack
 
 if TYPE_CHECKING:
-    from echotrack.report.recording_page import Overlay
+    from echotrack.report.parts import Overlay
 
 # SlicerHeart's own names, so that scripts written for its export read ours.
 LANDMARK_COLUMNS = ("Filename", "Phase", "Valve", "FrameNumber", "LandmarkLabel", "LandmarkR", "LandmarkA", "LandmarkS")

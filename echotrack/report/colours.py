@@ -18,6 +18,10 @@ LANDMARK_COLOURS: dict[str, Colour] = {
 }
 ANCHOR_COLOUR: Colour = (1.0, 0.3, 0.85)
 DOUBT_COLOUR: Colour = (1.0, 0.6, 0.0)
+POINT_COLOUR: Colour = (1.0, 0.85, 0.2)
+HEART_COLOUR: Colour = (1.0, 0.45, 0.35)
+CHEST_COLOUR: Colour = (0.45, 0.7, 1.0)
+LINE_COLOUR: Colour = (0.95, 0.95, 0.95)
 _FOR_OTHER_NAMES: list[Colour] = [
     (1.0, 0.75, 0.2),
     (0.7, 0.5, 1.0),

@@ -2,23 +2,17 @@
 
 import io
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from echotrack.report.colours import Colour
+from echotrack.report.parts import Overlay
 
 FRACTION_BITS = 4
 UNTIMED_FPS = 15
-
-
-class Pictures(Protocol):
-    """A recording with its track drawn on it. `index` counts from the recording's first frame."""
-
-    def picture(self, index: int) -> np.ndarray: ...
-    def caption(self, index: int) -> str: ...
 
 
 def circle(picture: np.ndarray, centre: np.ndarray, radius: float, colour: Colour, thickness: int = 2) -> None:
@@ -39,12 +33,21 @@ def label(picture: np.ndarray, corner: tuple[float, float], text: str, colour: C
 
 
 def jpeg(picture: np.ndarray) -> bytes:
+    return _encoded(picture, "JPEG", quality=80)
+
+
+def webp(picture: np.ndarray) -> bytes:
+    """For the player, whose hundreds of frames are nearly all of a page's weight."""
+    return _encoded(picture, "WEBP", quality=45, method=0)
+
+
+def _encoded(picture: np.ndarray, kind: str, **options: int) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(picture).save(file, "JPEG", quality=72)
+    Image.fromarray(picture).save(file, kind, **options)
     return file.getvalue()
 
 
-def animation(overlay: Pictures, count: int, fps: float | None) -> bytes:
+def animation(overlay: Overlay, count: int, fps: float | None) -> bytes:
     """A looping GIF of the first `count` frames."""
     pictures = []
     for index in range(count):

@@ -1,4 +1,4 @@
-"""A cine with the paper's circle and arrow on the heart, and nothing from outside the scan area."""
+"""A cine with the paper's circle and arrow on the heart, and with nothing shown but the scan."""
 
 import math
 from typing import Any
@@ -6,91 +6,88 @@ from typing import Any
 import cv2
 import numpy as np
 
-from echotrack.cases import Table
-from echotrack.io.datasets import scan_mask
+from echotrack.blanking.mask import Blanking
+from echotrack.fetal.image.scan_area import doppler_pane, scan_area
 from echotrack.measure.fetal import MMode
 from echotrack.measure.measurement import (
     Summary,
 )
 from echotrack.recordings import Cine
-from echotrack.report import charts, drawing
+from echotrack.report import drawing
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour
-from echotrack.report.recording_page import PageParts
-from echotrack.report.words import heading
+from echotrack.report.fetal_page import fetal_parts
+from echotrack.report.parts import PageParts
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
-LONGEST_SIDE = 520
-LEGEND = (
-    "The circle's colour is the view. The line points along the heart's orientation; its arrowhead "
-    "travels outwards in systole and inwards in diastole."
-)
+LONGEST_SIDES = 520, 660  # pixels, of one pane and of two
 
 
 class FetalOverlay:
     def __init__(self, cine: Cine, track: FetalTrack) -> None:
         self.cine, self.track = cine, track
         self._rows = {frame - cine.first_frame: row for row, frame in enumerate(track.frame.tolist())}
-        self.mask = scan_mask(cine, _scan_area(cine, track))
-        left, top, width, height = cv2.boundingRect(self.mask) if self.mask.any() else (0, 0, *self.mask.shape[::-1])
+        areas = _scan_areas(cine, track)
+        self._blanking = Blanking(cine, *areas)
+        area = self._blanking.area
+        left, top, width, height = cv2.boundingRect(area.view(np.uint8)) if area.any() else (0, 0, *area.shape[::-1])
         self._crop = np.s_[top : top + height, left : left + width]
-        zoom = LONGEST_SIDE / max(width, height * cine.pixel_aspect)
+        zoom = LONGEST_SIDES[len(areas) - 1] / max(width, height * cine.pixel_aspect)
         self._size = max(1, round(width * zoom)), max(1, round(height * cine.pixel_aspect * zoom))
         self._corner, self._zoom = np.array([left, top]), np.array(self._size) / (width, height)
         self._m_mode, self._lines = MMode(track, cine.pixel_aspect), list[np.ndarray]()
 
     def picture(self, index: int) -> np.ndarray:
-        grey = self._read_up_to(index)[self._crop] * self.mask[self._crop]
-        smoothing = cv2.INTER_AREA if self._zoom[0] < 0.6 else cv2.INTER_LINEAR
-        picture = cv2.cvtColor(cv2.resize(grey, self._size, interpolation=smoothing), cv2.COLOR_GRAY2RGB)
-        row = self._rows.get(index)
+        picture, row = self.scan(index), self._rows.get(index)
         if row is not None and self.track.visible[row] != HIDDEN and np.isfinite(self.track.x_px[row]):
             self._draw_heart(picture, row)
         return picture
 
+    def scan(self, index: int) -> np.ndarray:
+        """That frame as the page shows it, blanked and with nothing drawn: (rows, cols, 3) RGB."""
+        frame, shown = self._read_up_to(index)
+        blanked = cv2.copyTo(frame[self._crop], shown[self._crop], np.zeros_like(frame[self._crop]))
+        picture = cv2.resize(
+            blanked, self._size, interpolation=cv2.INTER_AREA if self._zoom[0] < 0.6 else cv2.INTER_LINEAR
+        )
+        if not shown.any():
+            drawing.label(picture, (10, len(picture) / 2), "Not shown: no scan was recognised.")
+        return picture
+
+    def to_picture(self, points_px: np.ndarray) -> np.ndarray:
+        """(..., 2) x and y of the recording, as pixels of the picture."""
+        return (points_px - self._corner + 0.5) * self._zoom - 0.5
+
     def page_parts(self, summary: Summary) -> PageParts:
-        track, numbers, figures = self.track, self.cine.frame_numbers, []
-        if len(numbers) > 1:
-            figures.append(charts.timeline(track, numbers, summary["doubtful_stretches"]))
-        if len(numbers) > 1 and summary["found"]:
-            figures.append(charts.m_mode(self.m_mode(), numbers, summary))
-        if np.isfinite(track.heart_rate_bpm).sum() > 1:
-            figures.append(charts.rate(track, numbers, summary["beats"]))
-        tables = [
-            Table(title, list(map(heading, items[0])), [list(item.values()) for item in items])
-            for title, items in (("Views", summary["view_stretches"]), ("Beats", summary["beats"]))
-            if items
-        ]
-        stills = {f"Best {view}": frame for view, frame in summary["best_frames"].items()}
-        return PageParts(LEGEND, figures, stills, tables)
+        return fetal_parts(self.track, self.cine.frame_numbers, self.m_mode, summary)
 
     def m_mode(self) -> np.ndarray:
         self._read_up_to(len(self.cine.frames) - 1)
         return np.column_stack(self._lines)
 
-    def _read_up_to(self, index: int) -> np.ndarray:
-        """That frame. The M-mode takes its line from each on the way, so that a long clip is decoded only once."""
+    def _read_up_to(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """That frame as RGB, and its mask. The M-mode takes its lines on the way, so a clip is decoded once."""
         for at in range(min(len(self._lines), index), index + 1):
-            frame, number = self.cine.frames[at], self.cine.first_frame + at
+            colours = self.cine.colour_frames
+            frame = cv2.cvtColor(self.cine.frames[at], cv2.COLOR_GRAY2RGB) if colours is None else colours[at]
+            grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+            shown = self._blanking.shown(grey)
             if at == len(self._lines):
-                self._lines.append(self._m_mode.line(frame, number) * self._m_mode.line(self.mask, number))
-        return frame
+                self._lines.append(self._m_mode.line(grey * shown, self.cine.first_frame + at))
+        return frame, shown
 
     def caption(self, index: int) -> str:
         track, row = self.track, self._rows.get(index)
         if row is None:
             return "not labelled"
-        if track.visible[row] == HIDDEN:
-            return "no heart"
-        parts = [track.view[row], "obscured" if track.visible[row] == OBSCURED else ""]
-        if np.isfinite(track.heart_rate_bpm[row]):
-            parts.append(f"{track.heart_rate_bpm[row]:.0f} bpm")
-        if np.isfinite(track.phase_rad[row]):
-            parts.append("systole" if track.phase_rad[row] % math.tau < math.pi else "diastole")
-        return ", ".join(filter(None, [*parts, "anchored" if track.anchored[row] else ""]))
+        confidence = f"confidence {track.confidence[row]:.0%}" if np.isfinite(track.confidence[row]) else ""
+        rate = f"{track.heart_rate_bpm[row]:.0f} bpm" if np.isfinite(track.heart_rate_bpm[row]) else ""
+        heart = [track.view[row], "obscured" if track.visible[row] == OBSCURED else "", rate]
+        seen = ["no heart"] if track.visible[row] == HIDDEN else heart
+        return ", ".join(filter(None, [*seen, "set by a person" if track.anchored[row] else confidence]))
 
     def _draw_heart(self, picture: np.ndarray, row: int) -> None:
         track, colour = self.track, view_colour(self.track.view[row])
-        centre = (np.array([track.x_px[row], track.y_px[row]]) - self._corner + 0.5) * self._zoom - 0.5
+        centre = self.to_picture(np.array([track.x_px[row], track.y_px[row]]))
         radius, angle = track.radius_px[row] * self._zoom[0], math.radians(track.orientation_deg[row])
         if np.isfinite(radius):
             drawing.circle(picture, centre, radius, colour)
@@ -107,9 +104,8 @@ class FetalOverlay:
         )
 
 
-def _scan_area(cine: Cine, track: FetalTrack) -> Any:
-    if track.findings.get("scan_area_px") is not None:
-        return track.findings["scan_area_px"]
-    from echotrack.fetal import scan_area
-
-    return scan_area(cine)
+def _scan_areas(cine: Cine, track: FetalTrack) -> list[Any]:
+    """The one that was tracked and, beside it, any colour Doppler pane."""
+    tracked = track.findings.get("scan_area_px")
+    beside = None if cine.colour_frames is None else doppler_pane(cine)
+    return [scan_area(cine) if tracked is None else tracked, *([] if beside is None else [beside])]

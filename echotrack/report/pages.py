@@ -13,7 +13,9 @@ from echotrack.measure.measurement import (
     Prominence,
     Summary,
 )
-from echotrack.report.words import heading, shown
+from echotrack.report.colours import as_hex
+from echotrack.report.parts import FrameLink
+from echotrack.report.words import METHODS, heading, shown
 from echotrack.version import __version__
 
 if TYPE_CHECKING:
@@ -42,19 +44,28 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(data_url=data_url, heading=heading, shown=shown)
+_TEMPLATES.filters.update(data_url=data_url, as_hex=as_hex, heading=heading, shown=shown)
+_TEMPLATES.tests.update(frame_link=lambda cell: isinstance(cell, FrameLink))
 
 
 def render(template: str, kind: "Kind", **values: Any) -> bytes:
     return _TEMPLATES.get_template(template).render(kind=kind, version=__version__, **values).encode(errors="replace")
 
 
-def index_page(kind: "Kind", entries: Sequence[IndexEntry]) -> bytes:
-    return render("index.html", kind, title="Study", entries=entries, HEADLINE=Prominence.HEADLINE)
+def index_page(kind: "Kind", entries: Sequence[IndexEntry], links: Sequence[tuple[str, str]] = ()) -> bytes:
+    """`links` lead to the study's other tables and pages: each an address and its words."""
+    return render("index.html", kind, title="Study", entries=entries, links=links, HEADLINE=Prominence.HEADLINE)
 
 
 def evaluation_page(kind: "Kind", title: str, description: str, tables: Sequence[Table]) -> bytes:
+    """`description` says what was tested, and on which data."""
     from echotrack.report.charts import of_table
 
     sections = [(table, of_table(table)) for table in tables]
-    return render("evaluation.html", kind, title=title, description=description, sections=sections)
+    words = [str(cell) for table in tables for cell in (table.title, *(row[0] for row in table.rows))]
+    methods = [
+        (method_title, name, METHODS[name].replace(" [1]", ""))
+        for name, method_title in kind.methods.items()
+        if any(word == name or method_title in word for word in words)
+    ]
+    return render("evaluation.html", kind, title=title, description=description, sections=sections, methods=methods)

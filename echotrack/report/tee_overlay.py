@@ -15,7 +15,7 @@ from echotrack.methods import KEY_FRAMES
 from echotrack.recordings import Volumes
 from echotrack.report import charts, drawing
 from echotrack.report.colours import ANCHOR_COLOUR, landmark_colour
-from echotrack.report.recording_page import PageParts
+from echotrack.report.parts import PageParts
 from echotrack.report.words import heading
 from echotrack.tracks import LandmarkTrack
 

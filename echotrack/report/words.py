@@ -19,8 +19,8 @@ BOOSTING = "a probabilistic boosting tree on 3D Haar features"
 METHODS = {
     "frame": f"{FORESTS}, applied to each frame on its own [1]",
     "filter": f"{FORESTS}, linked over time by a particle filter [1]",
-    "smooth": f"{FORESTS} [1], extended with a small neural network that refines and judges their proposals, the "
-    "heart's periodic motion, and both earlier and later frames",
+    "smooth": "a neural network that finds the heart in any plane, a second that gives its pose and view, "
+    f"{FORESTS} [1] for the phase, and both earlier and later frames",
     "detector": f"{BOOSTING}, applied to each volume on its own [1]",
     "bp": f"{BOOSTING}, whose candidates were linked over time by belief propagation [1]",
     "flow": "pyramidal 3D Lucas-Kanade optical flow [1]",
@@ -70,18 +70,19 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() or character == "\n" else "?" for character in text)
 
 
-def methods_paragraph(kind: "Kind", summary: Summary) -> str:
-    """Ready to adapt for a paper."""
+def methods_paragraph(summary: Summary, what_ran: str) -> str:
+    """Ready to adapt for a paper. `what_ran` is the account of the tracker, which counts only if it made the track."""
     recording, model, anchors = summary["recording"], summary["model"], summary["anchor_count"]
     software = f"EchoTrack {summary['software_version']}"
-    if model is None or summary["settings"].get("method") not in METHODS:
-        sentences = [f"{kind.tracked} were annotated in {software}."]
+    if model is None or summary["settings"].get("track_source", "tracker") != "tracker":
+        sentences = [f"The recording was annotated in {software}, with no automatic tracking."]
     else:
         sentences = [
-            f"{kind.tracked} were tracked with {software}, using {METHODS[summary['settings']['method']]}.",
+            f"The recording was analysed with {software}.",
+            what_ran,
             f"The model was \N{LEFT DOUBLE QUOTATION MARK}{model['name']}\N{RIGHT DOUBLE QUOTATION MARK} "
             f"(SHA-256 {model['sha256'][:12]}).",
-            f"A person set {anchors} of the track's rows, which were kept exactly." if anchors else "",
+            f"A person made {counted(anchors, 'correction')}, which the result keeps exactly." if anchors else "",
         ]
     if recording["spacing_mm"]:
         spacing = " by ".join(map(shown, recording["spacing_mm"]))
@@ -89,3 +90,7 @@ def methods_paragraph(kind: "Kind", summary: Summary) -> str:
     if recording["frame_rate_hz"]:
         sentences.append(f"The frame rate was {shown(recording['frame_rate_hz'])} Hz ({recording['time_source']}).")
     return " ".join(filter(None, sentences))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

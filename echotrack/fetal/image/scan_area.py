@@ -22,10 +22,24 @@ def scan_area(cine: Cine) -> np.ndarray:
     return find_scan_area(sample_frames(cine), cine.colour_samples)
 
 
+def doppler_pane(cine: Cine) -> np.ndarray | None:
+    """The like polygon round the colour copy of the scan, where the screen shows two."""
+    frames = sample_frames(cine)
+    grey = _grey_pane(frames, cine.colour_samples, _search_size(frames[0]))
+    return None if grey.all() else _outline(frames, ~grey)
+
+
 def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | None = None) -> np.ndarray:
-    rows, cols = frames[0].shape
-    shrink = min(1.0, SEARCH_SIZE / max(rows, cols))
-    size = (max(round(cols * shrink), 1), max(round(rows * shrink), 1))
+    return _outline(frames, _grey_pane(frames, colour_samples, _search_size(frames[0])))
+
+
+def _search_size(frame: np.ndarray) -> tuple[int, int]:
+    shrink = min(1.0, SEARCH_SIZE / max(frame.shape))
+    return max(round(frame.shape[1] * shrink), 1), max(round(frame.shape[0] * shrink), 1)
+
+
+def _outline(frames: Sequence[np.ndarray], pane: np.ndarray) -> np.ndarray:
+    (rows, cols), size = frames[0].shape, _search_size(frames[0])
     # Eroding before shrinking wipes out strokes of text, which would otherwise blur into grey blocks.
     stroke = np.ones((2 * round(max(rows, cols) / 480) + 1,) * 2, np.uint8)
     solid = [
@@ -35,7 +49,7 @@ def find_scan_area(frames: Sequence[np.ndarray], colour_samples: np.ndarray | No
     brightest = np.max(solid, axis=0)
     black, white = np.percentile(brightest, (3, 99))
     lit = brightest > black + max(0.03 * (white - black), 1)
-    lit &= ~_flat(brightest) & _grey_pane(frames, colour_samples, size)
+    lit &= ~_flat(brightest) & pane
     # Scale bars and traces are thin; the scan is not.
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (11, 11))
     body = cv2.morphologyEx(lit.astype(np.uint8), cv2.MORPH_OPEN, disc, borderType=cv2.BORDER_CONSTANT, borderValue=0)

@@ -36,12 +36,25 @@ function tick(now) {
 
 play.onclick = () => setPlaying(!playing);
 scrubber.oninput = () => stopAt(frames[scrubber.value].frame);
-for (const button of document.querySelectorAll("[data-frame]")) {
-  button.onclick = () => {
-    stopAt(Number(button.dataset.frame));
-    picture.scrollIntoView({block: "nearest"});
-  };
+function step(by) {
+  stopAt(frames[(shown + by + frames.length) % frames.length].frame);
 }
+
+const clicks = {
+  "previous-frame": () => step(-1),
+  "next-frame": () => step(1),
+  "previous-beat": () => stopAt(beatStarts.findLast(start => start < frames[shown].frame) ?? beatStarts.at(-1)),
+  "next-beat": () => stopAt(beatStarts.find(start => start > frames[shown].frame) ?? beatStarts[0]),
+};
+for (const [id, click] of Object.entries(clicks)) document.getElementById(id).onclick = click;
+document.onkeydown = event => {
+  const by = {ArrowLeft: -1, ArrowRight: 1}[event.key];
+  if (by && !event.altKey && !event.metaKey && !event.target.matches("input, select")) step(by);
+};
+document.onclick = event => {
+  const link = event.target.closest("[data-frame]");
+  if (link) stopAt(Number(link.dataset.frame));
+};
 for (const chart of document.querySelectorAll(".chart")) {
   chart.onclick = event => {
     const box = chart.getBoundingClientRect();
