@@ -20,8 +20,16 @@ TEXTS = {
     "subjects.csv": "file,subject\na/IM1,S1\nb,S2\n",
     "a.tk": "# frame\n640 480\n1 88\n0 1 1 200 300 -30 1 4 0.0\n1 1 2 201 302 331 3 2 -1\n",
     "a.fcsv": "# Markups fiducial file version = 5.12\n# CoordinateSystem = LPS\n1,1,2,3,0,0,0,1,1,1,0,left,,,2,0\n",
+    "table.csv": "label,l,p,s,defined,description\nleft 2,1,2.5,3,1,frame=2\nleft 3,1,2,3,1,frame=3\n",
+    "landmarks.csv": "Filename,FrameNumber,LandmarkLabel,LandmarkR,LandmarkA,LandmarkS\na,3,left,1.5,2,3\n",
+    "heart.fcsv": "# columns = x,y,z,label,desc\n-4,-5,0,centre,frame=2&pixel_mm=0.4+0.5&view=4C\n-9,-5,0,tip,\n",
     "a.mrk.json": json.dumps(
-        {"markups": [{"coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": [POINT]}]}
+        {
+            "markups": [
+                {"coordinateSystem": "LPS", "controlPoints": [POINT]},
+                {"type": "ClosedCurve", "controlPoints": [POINT] * 3},
+            ]
+        }
     ),
 }
 NAMES = [*TEXTS, "a.nrrd", "cine.nrrd", "a.nii", "a.mha", "zlib.mha", "plain.dcm", "jpeg.dcm", "philips.dcm", "a.npz"]

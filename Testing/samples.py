@@ -4,6 +4,7 @@ import io
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import nibabel
 import nrrd
 import numpy as np
@@ -109,9 +110,7 @@ def write_philips(path, volumes, spacing_mm, syntax=uid.ExplicitVRLittleEndian, 
     return save_dicom(path, dataset)
 
 
-def write_video(path, frames, fps=25, codec="ffv1", *, stamps_ms=None, **options):
-    import av
-
+def write_video(path, frames, fps=25, codec="ffv1", *, stamps_ms=None, prepare=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=fps, options=options)
         first, encoder = frames[0], stream.codec_context
@@ -119,6 +118,8 @@ def write_video(path, frames, fps=25, codec="ffv1", *, stamps_ms=None, **options
         encoder.pix_fmt = {"ffv1": "gray" if first.ndim == 2 else "bgr0", "mjpeg": "yuvj420p"}.get(codec, "yuv420p")
         if stamps_ms is not None:
             encoder.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(container, stream)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="gray" if pixels.ndim == 2 else "rgb24")
             if stamps_ms is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import pydicom
 import pytest
 from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import Dataset, encaps, uid
 from pydicom.pixels import apply_color_lut, convert_color_space
 from samples import (
     PYDICOM_FILES,
@@ -16,6 +16,7 @@ from samples import (
     texture,
     write_dicom,
     write_philips,
+    write_video,
 )
 
 from echotrack import InputError, read_cine, read_volumes
@@ -108,6 +109,7 @@ def test_a_file_with_no_preamble_is_read(tmp_path):
         ({"FrameTime": 40, "CineRate": 30}, [0, 0.04, 0.08, 0.12, 0.16]),
         ({"FrameTimeVector": [99, 20, 30, 20, 50], "FrameTime": 40}, [0, 0.02, 0.05, 0.07, 0.12]),
         ({"FrameTimeVector": [0, 0, 0, 0, 0], "FrameTime": 40}, [0, 0.04, 0.08, 0.12, 0.16]),
+        ({"FrameTimeVector": [20, 30, 20, 50]}, [0, 0.02, 0.05, 0.07, 0.12]),
         ({"CineRate": 50}, [0, 0.02, 0.04, 0.06, 0.08]),
         ({"RecommendedDisplayFrameRate": 30}, None),
         ({"FrameTime": 0}, None),
@@ -231,3 +233,118 @@ def test_a_dicom_with_no_image_says_so(tmp_path):
     del report.PixelData
     with pytest.raises(InputError, match="holds no image"):
         read_cine(save_dicom(tmp_path / "a", report))
+
+
+def test_a_frame_time_vector_of_the_wrong_length_is_given_as_the_reason(tmp_path):
+    assert "2 values for 5 frames" in read_cine(write_dicom(tmp_path / "a", FRAMES, FrameTimeVector=[0, 9])).time_source
+
+
+def write_wrapped_video(folder, syntax, name, codec, **tags):
+    quality = {"libx265": {"x265-params": "log-level=none:pools=none"}, "mpeg2video": {"qmax": "2"}}.get(codec, {})
+    content = write_video(folder / name, FRAMES, 25, codec, **quality).read_bytes()
+    dataset = dicom_dataset(as_rgb(FRAMES), syntax, PhotometricInterpretation="YBR_PARTIAL_420", **tags)
+    dataset.PixelData = encaps.encapsulate([content], 2, has_bot=False)
+    return save_dicom(folder / "a.dcm", dataset)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "name", "codec"),
+    [
+        (uid.MPEG4HP41, "a.mp4", "libx264"),
+        (uid.MPEG4HP41, "a.ts", "libx264"),
+        (uid.MPEG4HP41, "a.h264", "libx264"),
+        (uid.HEVCMP51, "a.mp4", "libx265"),
+        (uid.MPEG2MPML, "a.m2v", "mpeg2video"),
+    ],
+)
+def test_video_inside_dicom_keeps_the_dicoms_spacing_and_times(tmp_path, syntax, name, codec):
+    cine = read_cine(
+        write_wrapped_video(tmp_path, syntax, name, codec, FrameTime=20, SequenceOfUltrasoundRegions=[TISSUE])
+    )
+    assert error_of(cine) < 8
+    assert (cine.fps, cine.times_trusted, cine.mm_per_pixel) == (pytest.approx(50), True, pytest.approx((0.3, 0.2)))
+
+
+def test_video_inside_dicom_that_its_header_does_not_time_has_no_trusted_rate(tmp_path):
+    video = (tmp_path, uid.MPEG4HP41, "a.mp4", "libx264")
+    untimed = read_cine(write_wrapped_video(*video))
+    assert (untimed.fps, untimed.times_trusted) == (pytest.approx(25), False)
+    resampled = read_cine(write_wrapped_video(*video, FrameTime=20, NumberOfFrames=10))
+    assert (len(resampled.frames), resampled.fps) == (5, None)
+
+
+@pytest.mark.parametrize("held", ["RGB", "YBR_FULL"])
+def test_pixels_that_were_decompressed_under_an_unchanged_header_are_read(tmp_path, held):
+    pixels = convert_color_space(as_rgb(FRAMES), "RGB", held)
+    assert error_of(read_cine(write_dicom(tmp_path / "a", pixels, PhotometricInterpretation="YBR_FULL_422"))) == 0
+
+
+def test_colour_planes_are_read_whatever_the_header_says_of_their_order(tmp_path):
+    planes = np.moveaxis(as_rgb(FRAMES), 3, 1).tobytes()
+    assert error_of(read_cine(write_dicom(tmp_path / "a", as_rgb(FRAMES), PixelData=planes))) == 0
+    assert error_of(read_cine(write_dicom(tmp_path / "b", as_rgb(FRAMES), PlanarConfiguration=1))) == 0
+
+
+GREY = {"SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
+
+
+@pytest.mark.parametrize(
+    ("syntax", "header"),
+    [
+        *((uid.ExplicitVRLittleEndian, header) for header in ({"Columns": 47}, {"Columns": 49}, GREY)),
+        *((uid.RLELossless, header) for header in ({"Columns": 47}, {"Columns": 49})),
+        (uid.JPEGBaseline8Bit, {"Rows": 48, "Columns": 40}),
+        (uid.JPEG2000Lossless, {"Rows": 48, "Columns": 40}),
+    ],
+)
+def test_pixels_that_contradict_their_header_are_refused_and_never_read_as_stripes(tmp_path, syntax, header):
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", as_rgb(FRAMES), syntax))
+    dataset.update(header)
+    with pytest.raises(InputError, match="do not fit the size, colour or frame count in its header"):
+        read_cine(save_dicom(tmp_path / "a", dataset))
+
+
+def test_a_damaged_frame_is_named(tmp_path):
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", FRAMES, uid.JPEGBaseline8Bit))
+    frames = list(encaps.generate_frames(dataset.PixelData, number_of_frames=5))
+    dataset.PixelData = encaps.encapsulate([*frames[:3], bytes(len(frames[3])), frames[4]])
+    with pytest.raises(InputError, match="at frame 3;"):
+        np.asarray(read_cine(save_dicom(tmp_path / "a", dataset)).frames)
+
+
+def with_ge_raw_data(frames, kind, raw_frames):
+    def block(dataset):
+        return dataset.private_block(0x7FE1, "GEMS_Ultrasound_MovieGroup_001", create=True)
+
+    dataset, group, chunk = dicom_dataset(frames), Dataset(), Dataset()
+    block(chunk).add_new(0x37, "UL", raw_frames)
+    block(group).add_new(0x02, "LO", kind)
+    block(group).add_new(0x36, "SQ", [chunk])
+    block(dataset).add_new(0x01, "SQ", [group])
+    return dataset
+
+
+def with_philips_part(kind):
+    dataset, part = dicom_dataset(FRAMES), Dataset()
+    part.add_new(0x200D300D, "LO", f"UDM_USD_DATATYPE_DIN_{kind}_ECHO")
+    dataset.add_new(0x200D3016, "SQ", [part])
+    return dataset
+
+
+@pytest.mark.parametrize(
+    ("dataset", "step"),
+    [
+        (with_ge_raw_data(FRAMES[:1], "2D+Trace", 60), "loop in GE's raw data.*multi-frame DICOM"),
+        (with_ge_raw_data(FRAMES, "Trace+3D", 20), "3D recording in GE's raw data.*SlicerHeart"),
+        (with_philips_part("3D"), "3D recording in Philips's own format.*QLAB"),
+    ],
+)
+def test_a_preview_of_raw_data_is_not_taken_for_the_recording(tmp_path, dataset, step):
+    for read in (read_cine, read_volumes):
+        with pytest.raises(InputError, match=step):
+            read(save_dicom(tmp_path / "a", dataset))
+
+
+def test_a_true_still_or_cine_is_read_though_raw_data_lies_beside_it(tmp_path):
+    for dataset in (with_ge_raw_data(FRAMES[:1], "2D", 1), with_ge_raw_data(FRAMES, "2D", 5), with_philips_part("2D")):
+        assert len(read_cine(save_dicom(tmp_path / "a", dataset)).frames) == dataset.NumberOfFrames

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
@@ -13,7 +14,11 @@ from scipy.spatial.transform import Rotation
 
 from echotrack import InputError, read_cine, read_track, read_volumes
 from echotrack.io.datasets import write_sequence
-from echotrack.recordings import Volumes
+from echotrack.io.formats import catalogue
+from echotrack.io.markups import read_curve, write_curves
+from echotrack.io.track_files import write_track
+from echotrack.recordings import Cine, Volumes
+from echotrack.tracks import LandmarkTrack
 
 VOLUMES = texture(5, 9, 10, 12)
 FRAMES = texture(5, 20, 24)
@@ -76,6 +81,8 @@ def from_slicer(tmp_path_factory):
     colour[:, 0, 0] = (200, 0, 0)
     arrays = {"volumes": VOLUMES, "grey": FRAMES[:, None], "colour": colour[:, None], "points": POINTS}
     np.savez(folder / "given.npz", ijk_to_ras=OBLIQUE, times_s=TIMES_S, **arrays)
+    write_track(folder / "ours.mrk.json", LandmarkTrack.at([2, 2, 5], POINTS, landmark=["left", "é 1", "left"]))
+    write_curves(folder / "curves.mrk.json", {"annulus": POINTS})
     subprocess.run([sys.executable, Path(__file__).with_name("written_by_slicer.py"), folder], check=True)
     return folder
 
@@ -265,3 +272,77 @@ def test_a_metaimage_header_that_would_abort_itk_is_refused(tmp_path, capfd, axe
     with pytest.raises(InputError, match="damaged"):
         read_volumes(path)
     assert capfd.readouterr().err == ""
+
+
+def test_our_points_and_curves_survive_being_opened_and_saved_by_slicer(from_slicer):
+    track = read_track(from_slicer / "ours again.mrk.json")
+    assert track.row_keys() == [(2, "left"), (2, "é 1"), (5, "left")]
+    assert track.ras_mm == pytest.approx(POINTS)
+    assert read_curve(from_slicer / "curves again.mrk.json") == pytest.approx(POINTS)
+
+
+def write_plus(path, frames, times_s):
+    stamps = {f"Seq_Frame{number:04}_Timestamp": str(100 + time_s) for number, time_s in enumerate(times_s)}
+    if path.suffix == ".nrrd":
+        kinds = ["vector"] * (frames.ndim == 4) + ["domain", "domain", "list"]
+        nrrd.write(str(path), frames, {"kinds": kinds, **stamps}, index_order="C")
+        return path
+    header = {"ObjectType": "Image", "NDims": 3, "DimSize": "{2} {1} {0}".format(*frames.shape), **stamps}
+    header |= {"ElementNumberOfChannels": 3 if frames.ndim == 4 else 1, "ElementType": "MET_UCHAR"}
+    lines = [f"{key} = {value}\n" for key, value in header.items()]
+    path.write_bytes("".join([*lines, "ElementDataFile = LOCAL\n"]).encode() + frames.tobytes())
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.igs.mha", "a.igs.nrrd"])
+@pytest.mark.parametrize("frames", [FRAMES, as_rgb(FRAMES)], ids=["grey", "colour"])
+def test_a_plus_recording_is_a_cine_with_its_own_times(tmp_path, name, frames):
+    cine = read_cine(write_plus(tmp_path / name, frames, TIMES_S))
+    assert np.array_equal(cine.frames, FRAMES)
+    assert (cine.times_s, cine.mm_per_pixel) == (pytest.approx(TIMES_S), None)
+    with pytest.raises(InputError, match="as a 2D cine"):
+        read_volumes(tmp_path / name)
+    assert "number 4, for 5 frames" in read_cine(write_plus(tmp_path / name, frames, TIMES_S[1:])).time_source
+
+
+@pytest.mark.parametrize(("tag", "times_s"), [("TriggerTime", TIMES_S), ("EchoTime", None)])
+def test_a_multivolumes_labels_are_its_times_if_they_are_moments(tmp_path, tag, times_s):
+    fields = {
+        "MultiVolume.FrameLabels": ",".join(str(1000 * time_s) for time_s in TIMES_S),
+        "MultiVolume.FrameIdentifyingDICOMTagName": tag,
+        "MultiVolume.FrameIdentifyingDICOMTagUnits": "ms",
+    }
+    volumes = read_volumes(write_nrrd(tmp_path / "a.nrrd", VOLUMES, OBLIQUE, time_axis=0, **fields))
+    assert volumes.times_s == (times_s and pytest.approx(times_s))
+
+
+@pytest.mark.parametrize("mask", ["a_truth.mha", "t1_gt.mha"])
+def test_a_mask_among_the_frames_is_named(tmp_path, mask):
+    for read, frames in ((read_volumes, VOLUMES), (read_cine, FRAMES[:, None])):
+        for number, frame in enumerate([*frames[:3], 0 * frames[3]]):
+            write_with_itk(tmp_path / f"t{number}.mha", frame, OBLIQUE)
+        (tmp_path / mask).unlink(missing_ok=True)
+        assert len(np.asarray(read(tmp_path).frames)) == 4, "a blank frame is no mask"
+        write_with_itk(tmp_path / mask, frames[0] // 100, OBLIQUE)
+        with pytest.raises(InputError, match=f"{mask} .* is a mask"):
+            np.asarray(read(tmp_path).frames)
+
+
+def test_a_second_download_of_a_gzipped_nifti_is_still_a_recording(tmp_path):
+    path = write_nifti(tmp_path / "b.nii.gz", VOLUMES, OBLIQUE).rename(tmp_path / "b.nii (1).gz")
+    assert catalogue.is_recording(path)
+    assert np.array_equal(read_volumes(path).frames, VOLUMES)
+
+
+@pytest.mark.parametrize(("name", "count"), [("a.mhd", 2), ("bzip2.nhdr", 2), ("é a.mha", 1)])
+def test_a_detached_header_names_its_data_file(tmp_path, name, count):
+    files = catalogue.files_of(WRITERS[name](tmp_path / name, VOLUMES, OBLIQUE))
+    assert (sorted(files), len(files)) == (sorted(tmp_path.iterdir()), count)
+
+
+@pytest.mark.parametrize("spacing", [(300, 300, 300), (0.0004, 0.0004, 0.0004), (0.4, 0.4, np.nan)])
+def test_a_spacing_that_no_scanner_has_is_refused(spacing):
+    with pytest.raises(InputError, match="millimetres"):
+        Volumes(frames=VOLUMES, ijk_to_ras=OBLIQUE).with_spacing(spacing)
+    with pytest.raises(InputError, match="millimetres"):
+        Cine(frames=FRAMES).with_spacing(spacing[1:])

@@ -1,3 +1,6 @@
+import struct
+from fractions import Fraction
+
 import av
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ from samples import as_rgb, cut_short, texture, write_stills, write_video
 
 from echotrack import InputError, read_cine, read_volumes
 from echotrack.io import lazy
+from echotrack.io.datasets import write_sequence
 from echotrack.io.formats import video
 
 FRAMES = texture(12, 48, 64)
@@ -163,3 +167,87 @@ def test_a_gif_with_a_palette_for_each_frame_and_uneven_delays_is_exact(tmp_path
 def test_a_video_given_as_volumes_names_the_other_module(tmp_path):
     with pytest.raises(InputError, match="as a 2D cine"):
         read_volumes(write_video(tmp_path / "a.avi", FRAMES))
+
+
+def with_display_matrix(path, x_from_x, y_from_x, x_from_y, y_from_y):
+    def packed(a, b, c, d):
+        return struct.pack(">9i", a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30)
+
+    head, marker, track = path.read_bytes().rpartition(b"tkhd")
+    path.write_bytes(head + marker + track.replace(packed(1, 0, 0, 1), packed(x_from_x, y_from_x, x_from_y, y_from_y)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("matrix", "as_shown"),
+    [
+        ((1, 0, 0, 1), lambda frame: frame),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((-1, 0, 0, -1), lambda frame: np.rot90(frame, 2)),
+        ((0, 1, -1, 0), lambda frame: np.rot90(frame, -1)),  # a phone held upright
+        ((0, -1, 1, 0), np.rot90),
+        ((0, 1, 1, 0), np.transpose),
+    ],
+)
+def test_a_video_is_the_way_up_and_the_shape_that_a_player_shows(tmp_path, matrix, as_shown):
+    def anamorphic(container, stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 4)
+
+    colour = as_rgb(FRAMES)
+    colour[:, 8:20, 20:30] = (200, 0, 0)
+    path = write_video(tmp_path / "a.mp4", colour, 25, "libx264", prepare=anamorphic, crf="5")
+    cine = read_cine(with_display_matrix(path, *matrix))
+    grey = np.asarray(Image.fromarray(colour[3]).convert("L"))
+    assert np.abs(cine.frames[3].astype(int) - as_shown(grey)).mean() < 1.5
+    assert np.abs(cine.colour_frames[3][..., 0].astype(int) - as_shown(colour[3, ..., 0])).mean() < 4
+    assert cine.pixel_aspect == pytest.approx(4 / 3 if matrix[0] else 3 / 4)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mov"])
+def test_sound_that_runs_on_is_no_damage(tmp_path, name):
+    def with_sound(container, stream):
+        sound = container.add_stream("pcm_s16le", rate=8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 24000), np.int16), format="s16", layout="mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux(sound.encode(silence))
+
+    assert len(read_cine(write_video(tmp_path / name, FRAMES, 25, "libx264", prepare=with_sound)).frames) == 12
+
+
+def test_a_title_in_an_old_encoding_is_no_damage(tmp_path):
+    path = write_video(tmp_path / "a.avi", FRAMES, prepare=lambda container, _: container.metadata.update(title="xYx"))
+    path.write_bytes(path.read_bytes().replace(b"xYx", b"x\xe9x"))
+    assert np.array_equal(read_cine(path).frames, FRAMES)
+
+
+def test_interlaced_video_keeps_its_pixels_and_its_colour(tmp_path):
+    colour = as_rgb(FRAMES)
+    colour[:, :16, :16] = (200, 0, 0)
+    cine = read_cine(write_video(tmp_path / "a.mp4", colour, 25, "libx264", crf="5", x264opts="tff=1"))
+    assert np.abs(cine.frames[:, 20:].astype(int) - FRAMES[:, 20:]).mean() < 1.5
+    assert cine.colour_frames[5][6, 6].tolist() == pytest.approx([200, 0, 0], abs=6)
+
+
+@pytest.mark.parametrize("lost", [slice(1, 80), slice(20, 38)], ids=["held at first", "dropped"])
+@pytest.mark.parametrize(("name", "codec"), [("a.mov", "libx264"), ("a.webm", "libvpx")])
+def test_lost_frames_leave_a_gap_in_the_times_and_the_rate_as_it_was(tmp_path, any_length, name, codec, lost):
+    stamps_ms = np.delete(25 * np.arange(100), lost)
+    cine = read_cine(write_video(tmp_path / name, LONG[: len(stamps_ms)], 40, codec, stamps_ms=stamps_ms))
+    assert (cine.times_s, cine.fps) == (pytest.approx(stamps_ms / 1000), pytest.approx(40))
+
+
+def test_a_videos_rate_is_not_trusted_until_the_user_gives_it_even_in_a_dataset(tmp_path):
+    cine = read_cine(write_video(tmp_path / "a.avi", FRAMES))
+    for recording, is_trusted in ((cine.excerpt((2, 9)), False), (cine.with_fps(40), True)):
+        write_sequence(tmp_path / "case.seq.nrrd", recording)
+        assert recording.times_trusted == read_cine(tmp_path / "case.seq.nrrd").times_trusted == is_trusted
+
+
+def test_colour_that_is_switched_on_later_can_be_shown(tmp_path, any_length):
+    colour = as_rgb(LONG[:90])
+    colour[60:, :8, :8] = (255, 0, 0)
+    assert np.array_equal(
+        read_cine(write_video(tmp_path / "a.avi", colour)).excerpt((55, 64)).colour_frames, colour[55:65]
+    )
+    assert read_cine(write_video(tmp_path / "b.avi", LONG[:90])).colour_frames is None

@@ -48,6 +48,14 @@ def main(folder):
         for suffix, storage in storages.items():
             storage.SetCoordinateSystem(getattr(storage, f"CoordinateSystem{system}"))
             save(scene, points, storage, folder / f"{system}.{suffix}")
+    for name in ("ours", "curves"):  # what we wrote goes through Slicer, and out again
+        storage = scene.AddNode(slicer.vtkMRMLMarkupsJsonStorageNode())
+        storage.SetFileName(str(folder / f"{name}.mrk.json"))
+        node = scene.AddNode(
+            slicer.vtkMRMLMarkupsFiducialNode() if name == "ours" else slicer.vtkMRMLMarkupsClosedCurveNode()
+        )
+        assert storage.ReadData(node)
+        save(scene, node, slicer.vtkMRMLMarkupsJsonStorageNode(), folder / f"{name} again.mrk.json")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,16 @@ def read_rows(
         records = list(_records(path, lines, start, delimiter, header))
     mark = _decimal_mark([cells[name] for _, cells in records for name in numeric if name in cells], delimiter)
     return [Row(path, line, cells, mark) for line, cells in records]
+
+
+def first_header(path: Path, candidates: Sequence[Sequence[str]]) -> Sequence[str] | None:
+    """The first of these sets of columns that the file has."""
+    lines = list(islice(io.StringIO(read_text(path), newline=None), MAX_TITLE_LINES))
+    for required in candidates:
+        with suppress(FileError, csv.Error):
+            _find_header(path, lines, required)
+            return required
+    return None
 
 
 def _column_name(cell: str) -> str:

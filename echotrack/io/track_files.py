@@ -1,19 +1,22 @@
-"""Reads tracks and anchors: our CSV, Slicer's markups and the fetal paper's `.tk`."""
+"""Tracks and anchors in files: our CSV, SlicerHeart's table, Slicer's markups and the fetal paper's `.tk`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from echotrack.atomic import PathLike
 from echotrack.errors import FileError, Remedy
-from echotrack.io import markups, tk
-from echotrack.io.limits import MAX_FRAMES
-from echotrack.io.tables import Row, read_rows
-from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, FetalTrack, LandmarkTrack, Track
+from echotrack.io import markups, tk, track_points
+from echotrack.io.limits import MAX_FRAMES, decoding
+from echotrack.io.tables import Row, first_header, read_rows
+from echotrack.recordings import Recording
+from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, Contours, FetalTrack, LandmarkTrack, Track
 from echotrack.tracks.table import companion_path
+
+Item = TypeVar("Item")
 
 # Our own names are recognised in any letter case, and with a space or hyphen inside.
 OWN_NAMES = {"view": VIEWS, "landmark": HINGES}
@@ -23,41 +26,113 @@ TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
 LAYOUTS = [layout for track in TRACK_TYPES for layout in (track, *track.COMPANIONS.values())]
 ALL_COLUMNS = list(dict.fromkeys(name for layout in LAYOUTS for name in layout.columns()))
 NUMERIC_COLUMNS = [name for name in ALL_COLUMNS if name not in TEXT_COLUMNS]
+# A study's landmarks.csv has SlicerHeart's columns.
+FROM_SLICERHEART = {
+    "framenumber": "frame",
+    "landmarklabel": "landmark",
+    "landmarkr": "ras_r_mm",
+    "landmarka": "ras_a_mm",
+    "landmarks": "ras_s_mm",
+}
 
 
-def read_track(path: PathLike, *, frame: int | None = None) -> Track:
+def read_track(
+    path: PathLike,
+    *,
+    frame: int | None = None,
+    default_frame: int | None = None,
+    recording: Recording | None = None,
+    name: str | None = None,
+) -> Track:
     """The track or anchors in a `.csv`, `.tk`, `.mrk.json` or `.fcsv` file.
 
-    Markups files hold no frame number, so they need `frame`. Raises `InputError`, naming the line at fault.
+    `frame` puts a list of points on that frame, and `default_frame` does so only if the file does not give its own.
+    Points that a person placed on a cine in Slicer need the `recording`, to become pixels. `name` is the recording's,
+    and picks its rows from a study's table. Raises `InputError`, naming the line at fault.
     """
     path = Path(path)
     suffix = path.suffix.lower()
-    if suffix in (".json", ".fcsv"):
-        points = markups.read_points(path)
-        if frame is None:
-            raise FileError(
-                path, "does not say which frame its points are on", Remedy("give the frame", "anchor_frame")
-            )
-        rows = [replace(row, cells={**row.cells, "frame": str(frame)}) for row in points]
-    elif frame is not None:
+    if suffix != ".tk" and markups.is_point_list(path):
+        points = _some(path, markups.read_points(path))
+        with decoding(path, "has a point whose description was changed; export it again."):
+            return _from_points(path, track_points.on_frames(path, points, frame, default_frame), recording)
+    rows = _some(path, tk.read_rows(path) if suffix == ".tk" else _slicerheart_rows(path, name) or _csv_rows(path))
+    if frame is not None:
         raise FileError(path, "has its own frame numbers", Remedy("give no frame", "anchor_frame"))
-    elif suffix == ".tk":
-        rows = tk.read_rows(path)
-    else:
-        rows = _csv_rows(path)
-    if not rows:
-        raise FileError(path, "has no rows or points; add at least one.")
     track_type, companion = _layout(path, set(rows[0].cells))
     if companion:
         return replace(
             track_type.from_columns([]), companions={companion: _table(rows, track_type.COMPANIONS[companion])}
         )
     companions = {}
-    for name, layout in track_type.COMPANIONS.items():
-        beside = companion_path(path, name)
+    for title, layout in track_type.COMPANIONS.items():
+        beside = companion_path(path, title)
         if suffix == ".csv" and beside.exists() and (more := _csv_rows(beside)):
-            companions[name] = _table(more, layout)
+            companions[title] = _table(more, layout)
     return replace(_table(rows, track_type), companions=companions)
+
+
+def write_track(path: PathLike, track: Track, *, recording: Recording | None = None, overwrite: bool = True) -> None:
+    """Write `track` as `.csv`, `.mrk.json` or `.tk`, by the ending of `path`.
+
+    A fetal track needs its `recording` for the last two, which state a pixel's size or a frame's.
+    """
+    suffix = Path(path).suffix.lower()
+    is_in_pixels = len(track.RECORDING.AXES) == 2
+    if suffix not in (".csv", ".json", *[".tk"] * is_in_pixels):
+        endings = ".csv, .mrk.json or .tk" if is_in_pixels else ".csv or .mrk.json"
+        raise FileError(path, f"names no format that can hold this track; end it with {endings}.")
+    if suffix == ".csv":
+        track.save(path, overwrite=overwrite)
+    elif not is_in_pixels:
+        markups.write_points(path, track_points.points_in_space(cast(LandmarkTrack, track)), overwrite=overwrite)
+    elif recording is None:
+        raise FileError(path, "must state the size of the image or of its pixels", track_points.GIVE_RECORDING)
+    elif suffix == ".tk":
+        tk.write_tk(path, cast(FetalTrack, track), recording.frames.shape[1:], overwrite=overwrite)
+    else:
+        markups.write_points(path, track_points.points_on_cine(cast(FetalTrack, track), recording), overwrite=overwrite)
+
+
+def _some(path: Path, found: list[Item]) -> list[Item]:
+    if not found:
+        raise FileError(path, "has no rows or points; add at least one.")
+    return found
+
+
+def _from_points(path: Path, points: list[markups.Point], recording: Recording | None) -> Track:
+    """Every point is an anchor, as in a table with no `anchored` column."""
+    named, on_curves = ([point for point in points if (point.curve is None) == wanted] for wanted in (True, False))
+    if pixel := track_points.pixel_size(path, points, recording):
+        if on_curves:
+            raise FileError(path, "holds a curve, which only a 3D recording takes; give a list of points.")
+        hearts, structures = track_points.cine_rows(path, named, pixel)
+        companions = {"structures": _table(structures, FetalTrack.COMPANIONS["structures"])} if structures else {}
+        return replace(_table(hearts, FetalTrack), companions=companions)
+    frames = {point.curve: int(point.notes["frame"]) for point in on_curves}
+    curves = [Contours.of_curve(frames[name], name, at) for name, at in markups.curves_of(path, on_curves).items()]
+    columns: Any = {name: [value for curve in curves for value in getattr(curve, name)] for name in Contours.columns()}
+    companions = {"contours": Contours.from_columns(**columns)} if curves else {}
+    return replace(_table(track_points.landmark_rows(path, named), LandmarkTrack), companions=companions)
+
+
+def _slicerheart_rows(path: Path, name: str | None) -> list[Row] | None:
+    """One recording's rows under our own names, or None if the table is not SlicerHeart's."""
+    required = list(FROM_SLICERHEART)
+    if first_header(path, [required]) is None:
+        return None
+    rows = _some(path, read_rows(path, required, numeric=required[2:]))
+    files = {row.text("file") for row in rows}
+    if len(files) > 1:
+        alike = {file for file in files if f"/{file}".endswith(f"/{name}") or f"/{name}".endswith(f"/{file}")}
+        files = {name} if name in files else alike
+        if len(files) != 1:
+            raise FileError(path, "holds the landmarks of several recordings; keep only this one's rows.")
+    return [
+        replace(row, cells={ours: row.cells[theirs] for theirs, ours in FROM_SLICERHEART.items()})
+        for row in rows
+        if row.text("file") in files
+    ]
 
 
 def _csv_rows(path: Path) -> list[Row]:
@@ -85,7 +160,7 @@ def _table(rows: list[Row], layout: Any) -> Any:
             raise row.error(f"{which} is also on {row.counted_as} {seen[key]}; keep one.")
     table = layout.from_columns(**{name: [value[name] for value in values] for name in layout.columns()})
     table = table.rows(np.argsort(table.frame, kind="stable"))
-    return table if "anchored" in rows[0].cells else table.all_anchored()
+    return table if rows and "anchored" in rows[0].cells else table.all_anchored()
 
 
 def _anchor_columns(groups: Iterable[tuple[str, ...]]) -> set[str]:
@@ -108,6 +183,10 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
         raise row.error(f"radius_px is {row.text('radius_px')}; give a positive number, or leave it empty.")
     if abs(values.get("phase_rad", 0)) > 6.3:
         raise row.error(f"phase_rad is {row.text('phase_rad')}; give radians, from 0 to 6.28.")
+    if "point" in values and not (values["point"] >= 0 and values["point"].is_integer()):
+        raise row.error(f"point is {row.text('point')!r}; number the points of a contour from 0.")
+    if values.get("contour") == "":
+        raise row.error("the contour has no name; give it one.")
     if values.get("landmark") == "":
         raise row.error("the point has no name; give it one (in a CSV file, under `landmark`).")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from echotrack.io.formats import dicom_calibration, dicom_stacks, dicom_vendors,
 from echotrack.io.formats.base import IS_3D, Arrangement, Format
 from echotrack.io.formats.dicom_calibration import numbers
 from echotrack.io.formats.dicom_vendors import QLAB_SLICE_SPACING, QLAB_SLICES
+from echotrack.io.lazy import LazyFrames
 from echotrack.recordings import Cine, Volumes
 
 if TYPE_CHECKING:
@@ -46,7 +48,12 @@ def read_cine(path: Path, slices_are_frames: bool) -> Cine:
     dataset, count = _header(path)
     if QLAB_SLICES in dataset or _holds_slices(dataset, count):
         raise FileError(path, IS_3D, USE_TEE)
-    return _as_cine(path, dataset, count)
+    cine, tissue = _as_cine(path, dataset, count), dicom_stacks.tissue_frames(dataset, count)
+    if len(tissue) == count:
+        return cine
+    found = dicom_stacks.planes_of_frames(dataset, tissue).arranged(path)
+    frames = LazyFrames(path, lambda number: cine.frames[tissue[found.order[number]]], len(tissue), keep=False)
+    return replace(cine, frames=frames, colour_frames=None, **found.timing)
 
 
 def read_calibration(path: Path) -> dict[str, Any]:
