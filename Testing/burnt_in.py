@@ -1,10 +1,13 @@
 """Prints a made-up name and date on pictures, as scanners do, and reads pictures back with Tesseract."""
 
+import base64
+import io
 import re
 import subprocess
 from difflib import SequenceMatcher
 from pathlib import Path
 
+import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -49,3 +52,10 @@ def is_legible(picture, folder):
 
 def _letters(text):
     return re.sub(r"\W", "", text.lower())
+
+
+def filmed(page):
+    """The pictures of a report's player."""
+    content = base64.b64decode(re.search(rb'data:video/webm;base64,([^"]+)', page)[1])
+    with av.open(io.BytesIO(content)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]

@@ -1,16 +1,14 @@
 """Whether a name printed on a real scan reaches a report or a dataset, and what blanking costs the heart."""
 
-import base64
 import csv
 import io
 import os
-import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from burnt_in import is_legible, lettering, printed
+from burnt_in import filmed, is_legible, lettering, printed
 from PIL import Image
 from scipy import ndimage
 
@@ -49,8 +47,7 @@ def written(colour_frames, folder):
     cine = Cine(**cine_pixels(Path("printed"), colour_frames))
     track = replace(FetalTrack.from_columns(cine.frame_numbers, visible=0), findings={"scan_area_px": scan_area(cine)})
     page, thumbnail = recording_page(FETAL, "a", cine, track, build_summary(FETAL, track, cine, None, {}))
-    player = base64.b64decode(re.findall(rb"data:image/webp;base64,([^\"]+)", page)[-1])
-    pictures = [np.asarray(Image.open(io.BytesIO(content))) for content in (player, thumbnail)]
+    pictures = [filmed(page)[-1], np.asarray(Image.open(io.BytesIO(thumbnail)))]
     return np.asarray(cine.frames), np.asarray(read_cine(add_case(folder, "S", cine, track)).frames), pictures
 
 

@@ -1,5 +1,3 @@
-import base64
-import io
 import math
 import re
 import shutil
@@ -7,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from burnt_in import filmed
 from command_line import run, small_phantom
-from PIL import Image
 
 from echotrack.cases import Table
 from echotrack.io.datasets import write_sequence
@@ -51,10 +49,11 @@ def page(browser, request):
     page.on("pageerror", faults.append)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on(
-        "request", lambda request: re.fullmatch(r"data:.*|file:.*\.html", request.url) or faults.append(request.url)
+        "request",
+        lambda request: re.fullmatch(r"(data|blob):.*|file:.*\.html", request.url) or faults.append(request.url),
     )
     yield page
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 || image.id === 'picture')")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert faults == []
     page.close()
 
@@ -132,12 +131,29 @@ def test_the_index_leads_to_a_report_that_plays_and_scrubs(page, study):
     assert {"Timeline", "M-mode", "Ventricular rate", "Model", "Methods"} <= set(page.locator("h2").all_inner_texts())
     page.locator("#caption", has_text=re.compile("Frame [1-9]")).wait_for()
     page.fill("#scrubber", "20")
-    at_twenty = page.get_attribute("#picture", "src")
     assert page.inner_text("#play") == "Play"
     assert re.match("Frame 20: .*stole, 4C", page.inner_text("#caption"))
     page.locator(".chart").first.click(position={"x": 1, "y": 40})
     assert page.inner_text("#caption").startswith("Frame 0:")
-    assert page.get_attribute("#picture", "src") != at_twenty
+
+
+def test_the_player_stops_on_the_very_frame_that_it_names(page, tmp_path):
+    cine, track = beating(40, [0, 13, 26])
+    uneven = np.cumsum(np.random.default_rng(0).uniform(0.008, 0.06, 40))
+    lit = (cine.frames // 2 + 127 * (np.arange(40) % 2)[:, None, None]).astype(np.uint8)
+    show(
+        page, tmp_path, fetal_page(replace(cine, frames=lit, times_s=uneven), replace(track, x_px=track.x_px * np.nan))
+    )
+    brightness = """async () => {
+        while (picture.seeking || picture.readyState < 2) await new Promise(requestAnimationFrame);
+        await new Promise(requestAnimationFrame);
+        const pen = new OffscreenCanvas(1, 1).getContext("2d");
+        pen.drawImage(picture, 0, 0, 1, 1);
+        return pen.getImageData(0, 0, 1, 1).data[0];
+    }"""
+    frames = [39, 0, 17, 30, 31, 38]
+    levels = [(page.fill("#scrubber", str(frame)), page.evaluate(brightness))[1] for frame in frames]
+    assert [level > 127 for level in levels] == [frame % 2 for frame in frames], levels
 
 
 def test_a_long_clip_steps_by_frame_and_beat_and_its_rows_lead_to_the_player(page, tmp_path, long_clip):
@@ -233,8 +249,7 @@ def test_text_burnt_in_outside_the_scan_area_reaches_no_picture():
         recording_page(FETAL, "a", *described("fetal", replace(cine, frames=one), track)) for one in (plain, marked)
     )
     assert first == second
-    picture = re.search(rb'id="picture" src="data:image/webp;base64,([^"]+)', first[0])[1]
-    assert np.asarray(Image.open(io.BytesIO(base64.b64decode(picture)))).std() > 20
+    assert filmed(first[0])[0].std() > 20
 
 
 def test_the_circle_is_round_and_on_the_heart_when_pixels_are_not_square():

@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any
 
+import av
 import cv2
 import numpy as np
 from PIL import Image
@@ -13,6 +15,8 @@ from echotrack.report.parts import Overlay
 
 FRACTION_BITS = 4
 UNTIMED_FPS = 15
+# A key picture in every 30 keeps stepping quick. One thread gives the same bytes on any machine.
+VIDEO_OPTIONS = {"deadline": "realtime", "cpu-used": "8", "crf": "36", "b": "0", "g": "30", "threads": "1"}
 
 
 def circle(picture: np.ndarray, centre: np.ndarray, radius: float, colour: Colour, thickness: int = 2) -> None:
@@ -33,17 +37,26 @@ def label(picture: np.ndarray, corner: tuple[float, float], text: str, colour: C
 
 
 def jpeg(picture: np.ndarray) -> bytes:
-    return _encoded(picture, "JPEG", quality=80)
-
-
-def webp(picture: np.ndarray) -> bytes:
-    """For the player, whose hundreds of frames are nearly all of a page's weight."""
-    return _encoded(picture, "WEBP", quality=45, method=0)
-
-
-def _encoded(picture: np.ndarray, kind: str, **options: int) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(picture).save(file, kind, **options)
+    Image.fromarray(picture).save(file, "JPEG", quality=80)
+    return file.getvalue()
+
+
+def video(pictures: Iterable[np.ndarray], step_ms: int) -> bytes:
+    """RGB pictures of one size as WebM, which every browser plays, and weighs a fifth of as many JPEGs.
+
+    They are evenly spaced, because browsers stop on the wrong picture among uneven ones.
+    """
+    file = io.BytesIO()
+    with av.open(file, "w", "webm", options={"fflags": "+bitexact"}) as container:
+        stream = container.add_stream("libvpx-vp9", Fraction(1000, step_ms), VIDEO_OPTIONS)
+        for number, picture in enumerate(pictures):
+            if number == 0:
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts = number
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
     return file.getvalue()
 
 

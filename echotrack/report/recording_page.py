@@ -1,11 +1,11 @@
 """`report.html` for one recording."""
 
 import math
+from functools import cache, partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import cv2
-import numpy as np
 
 from echotrack.measure.measurement import Prominence, Summary
 from echotrack.recordings import Recording
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from echotrack.kinds.kind import Kind
 
 MAX_PICTURES = 600
+SHORTEST_PICTURE_MS = 3  # so that the player can stop within each
 THUMBNAIL_HEIGHT = 150
 
 
@@ -27,12 +28,16 @@ def recording_page(
     """The page, and a JPEG thumbnail for the study's index."""
     overlay, numbers = kind.overlay(recording, track, summary), recording.frame_numbers
     stride = math.ceil(len(numbers) / MAX_PICTURES)
-    # In order and before all else, because that is the quick way through a video.
-    pictures = {index: drawing.webp(overlay.picture(index)) for index in range(0, len(numbers), stride)}
-    parts = overlay.page_parts(summary)
+    # A short clip is filmed first, and its charts then need no second pass through it.
+    page_parts = cache(partial(overlay.page_parts, summary))
+    filmed = sorted({*numbers[::stride].tolist(), *(_linked_frames(page_parts(), summary) if stride > 1 else ())})
+    step_ms = max(
+        round(1000 * len(numbers) / len(filmed) / (recording.fps or drawing.UNTIMED_FPS)), SHORTEST_PICTURE_MS
+    )
+    video = drawing.video((overlay.picture(frame - numbers[0]) for frame in filmed), step_ms)
+    parts = page_parts()
     stills = [Figure(title, overlay.picture(frame - numbers[0]), frame=frame) for title, frame in parts.stills.items()]
-    for frame in _linked_frames(parts, summary) - set(numbers[::stride].tolist()):
-        pictures[int(frame - numbers[0])] = drawing.webp(overlay.picture(frame - numbers[0]))
+    typical = stills[0].picture if stills else overlay.picture(len(numbers) // 2)
     declared = kind.measurements(summary)
     why_unknown = {one: summary.get("unknown", {}).get(one.name) for one in declared if summary.get(one.name) is None}
     measured = [one for one in declared if one.prominence >= Prominence.REPORT and one not in why_unknown]
@@ -45,7 +50,12 @@ def recording_page(
         kind,
         title=name,
         summary=summary,
-        player=_player(overlay, parts, recording, pictures),
+        player=[
+            {"frame": frame, "caption": _caption(overlay, parts, frame, recording.first_frame)} for frame in filmed
+        ],
+        video=video,
+        step_ms=step_ms,
+        poster=drawing.jpeg(typical),
         stride=stride,
         untimed_fps=drawing.UNTIMED_FPS if recording.times_s is None else None,
         span={"first": int(numbers[0]), "count": len(numbers), "left": charts.LEFT, "right": charts.RIGHT},
@@ -57,7 +67,6 @@ def recording_page(
         unknown=unknown,
         parts=parts,
     )
-    typical = stills[0].picture if stills else overlay.picture(len(numbers) // 2)
     size = max(1, round(typical.shape[1] * THUMBNAIL_HEIGHT / len(typical))), THUMBNAIL_HEIGHT
     return page, drawing.jpeg(cv2.resize(typical, size, interpolation=cv2.INTER_AREA))
 
@@ -66,18 +75,8 @@ def _linked_frames(parts: PageParts, summary: Summary) -> set[int]:
     """A long clip's player skips frames, but none that the page leads to."""
     cells: Any = (cell for table in parts.tables for row in table.rows for cell in row if isinstance(cell, FrameLink))
     doubtful = (first for first, _ in summary["doubtful_stretches"])
-    return {*cells, *doubtful, *parts.beat_starts, *parts.stills.values()}
+    return {*map(int, cells), *doubtful, *parts.beat_starts, *parts.stills.values()}
 
 
-def _player(overlay: Overlay, parts: PageParts, recording: Recording, pictures: dict[int, bytes]) -> list[Any]:
-    numbers = recording.frame_numbers.tolist()
-    times_s = np.arange(len(numbers)) / drawing.UNTIMED_FPS if recording.times_s is None else recording.times_s
-    return [
-        {
-            "frame": numbers[index],
-            "time": float(times_s[index]),
-            "caption": ", ".join(filter(None, [parts.moments.get(numbers[index]), overlay.caption(index)])),
-            "picture": pages.data_url(picture, "image/webp"),
-        }
-        for index, picture in sorted(pictures.items())
-    ]
+def _caption(overlay: Overlay, parts: PageParts, frame: int, first_frame: int) -> str:
+    return ", ".join(filter(None, [parts.moments.get(frame), overlay.caption(frame - first_frame)]))

@@ -1,12 +1,10 @@
 const [picture, caption, scrubber, play, speed] =
   ["picture", "caption", "scrubber", "play", "speed"].map(id => document.getElementById(id));
-const duration = (frames.at(-1).time - frames[0].time) * frames.length / Math.max(frames.length - 1, 1);
-let shown = -1, elapsed = 0, lastTick = null, playing = false;
+let shown = -1;
 
-function show(index) {
+function label(index) {
   if (index === shown) return;
   const frame = frames[shown = scrubber.value = index];
-  picture.src = frame.picture;
   caption.textContent = `Frame ${frame.frame}: ${frame.caption}`;
   const along = (frame.frame - span.first + 0.5) / span.count;
   for (const playhead of document.querySelectorAll(".chart i")) {
@@ -15,26 +13,28 @@ function show(index) {
 }
 
 function setPlaying(wanted) {
-  playing = wanted && frames.length > 1;
-  play.textContent = playing ? "Pause" : "Play";
-  elapsed = frames[shown].time - frames[0].time;
+  play.textContent = wanted ? "Pause" : "Play";
+  if (wanted) {
+    picture.play().catch(() => play.textContent = "Play");
+    return;
+  }
+  picture.pause();
+  // The middle of the frame that the caption names, so that no rounding shows its neighbour.
+  picture.currentTime = (shown + 0.5) * stepSeconds;
 }
 
 function stopAt(number) {
-  show(Math.max(0, frames.findLastIndex(frame => frame.frame <= number)));
+  label(Math.max(0, frames.findLastIndex(frame => frame.frame <= number)));
   setPlaying(false);
 }
 
-function tick(now) {
-  if (playing && lastTick !== null) {
-    elapsed = (elapsed + speed.value * (now - lastTick) / 1000) % duration;
-    show(frames.findLastIndex(frame => frame.time - frames[0].time <= elapsed));
-  }
-  lastTick = now;
+function tick() {
+  if (!picture.paused) label(Math.min(Math.floor(picture.currentTime / stepSeconds), frames.length - 1));
   requestAnimationFrame(tick);
 }
 
-play.onclick = () => setPlaying(!playing);
+speed.onchange = () => picture.playbackRate = Number(speed.value);
+play.onclick = () => setPlaying(picture.paused);
 scrubber.oninput = () => stopAt(frames[scrubber.value].frame);
 function step(by) {
   stopAt(frames[(shown + by + frames.length) % frames.length].frame);
@@ -63,6 +63,9 @@ for (const chart of document.querySelectorAll(".chart")) {
   };
 }
 
-show(0);
-setPlaying(!matchMedia("(prefers-reduced-motion: reduce)").matches);
+// Not every browser seeks within a data address.
+const bytes = Uint8Array.from(atob(film.split(",")[1]), letter => letter.charCodeAt(0));
+picture.src = URL.createObjectURL(new Blob([bytes], {type: "video/webm"}));
+label(0);
+setPlaying(frames.length > 1 && !matchMedia("(prefers-reduced-motion: reduce)").matches);
 requestAnimationFrame(tick);
