@@ -239,10 +239,13 @@ def test_a_frame_time_vector_of_the_wrong_length_is_given_as_the_reason(tmp_path
     assert "2 values for 5 frames" in read_cine(write_dicom(tmp_path / "a", FRAMES, FrameTimeVector=[0, 9])).time_source
 
 
+FILMED = texture(5, 128, 192)  # the HEVC encoder overruns its buffers on a smaller picture
+
+
 def write_wrapped_video(folder, syntax, name, codec, **tags):
     quality = {"libx265": {"x265-params": "log-level=none:pools=none"}, "mpeg2video": {"qmax": "2"}}.get(codec, {})
-    content = write_video(folder / name, FRAMES, 25, codec, **quality).read_bytes()
-    dataset = dicom_dataset(as_rgb(FRAMES), syntax, PhotometricInterpretation="YBR_PARTIAL_420", **tags)
+    content = write_video(folder / name, FILMED, 25, codec, **quality).read_bytes()
+    dataset = dicom_dataset(as_rgb(FILMED), syntax, PhotometricInterpretation="YBR_PARTIAL_420", **tags)
     dataset.PixelData = encaps.encapsulate([content], 2, has_bot=False)
     return save_dicom(folder / "a.dcm", dataset)
 
@@ -261,7 +264,7 @@ def test_video_inside_dicom_keeps_the_dicoms_spacing_and_times(tmp_path, syntax,
     cine = read_cine(
         write_wrapped_video(tmp_path, syntax, name, codec, FrameTime=20, SequenceOfUltrasoundRegions=[TISSUE])
     )
-    assert error_of(cine) < 8
+    assert np.abs(np.asarray(cine.frames).astype(int) - FILMED).mean() < 8
     assert (cine.fps, cine.times_trusted, cine.mm_per_pixel) == (pytest.approx(50), True, pytest.approx((0.3, 0.2)))
 
 

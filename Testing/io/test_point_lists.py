@@ -153,3 +153,18 @@ def test_a_studys_landmarks_are_read_one_recording_at_a_time(tmp_path):
     for name in (None, "IM1"):
         with pytest.raises(InputError, match="several recordings"):
             read_track(tmp_path / "a.csv", name=name)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("label,l,p,s,defined\nleft,1,2,3,1\nright,1,2,3,1\nTotal,2,4,6,2\n", "line 4: defined is '2'"),
+        ("label,l,p,s\nleft,,,\n", "lacks a coordinate"),
+        ("frame,contour,point,ras_r_mm,ras_a_mm,ras_s_mm\n0,ring,0,1,2,3\n0,RING,1,1,2,4\n", "spell it one way"),
+        ("frame,contour,point,ras_r_mm,ras_a_mm,ras_s_mm\n0,ring,0.5,1,2,3\n", "number the points"),
+    ],
+)
+def test_a_line_that_is_no_point_is_refused(tmp_path, content, cause):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        read_track(tmp_path / "a.csv", default_frame=0)

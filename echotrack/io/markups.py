@@ -25,7 +25,9 @@ FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 SLICER_3_COLUMNS = "label,x,y,z,sel,vis"
 FCSV_STATUS_FIELD = 14
 DEFINED, BEING_PLACED, UNSET = "defined", "preview", "undefined"
+JSON_STATUSES = (DEFINED, BEING_PLACED, UNSET, "missing")
 FCSV_STATUSES = {"": DEFINED, "2": DEFINED, "1": BEING_PLACED}
+TABLE_STATUSES = {"1": DEFINED, "true": DEFINED, "yes": DEFINED, "0": UNSET, "false": UNSET, "no": UNSET}
 TABLE_HEADERS = (("label", "l", "p", "s"), ("label", "r", "a", "s"))
 FEWEST_CURVE_POINTS = 3
 
@@ -120,6 +122,10 @@ def _from_json(path: Path) -> list[Point]:
             curve += f" {count}" if any(point.curve == curve for point in points) else ""
         for point in markup.get("controlPoints", []):
             status = point.get("positionStatus", DEFINED)
+            if status not in JSON_STATUSES:
+                raise FileError(
+                    path, f"point {len(points) + 1}: positionStatus must be one of {', '.join(JSON_STATUSES)}."
+                )
             position = np.array(point["position"] if status == DEFINED else np.zeros(3), dtype=float).reshape(3)
             label, notes = point.get("label", "").strip(), _notes(point.get("description", ""))
             points.append(Point(label, position * scale, notes, curve, status, ("point", len(points) + 1)))
@@ -151,9 +157,11 @@ def _from_table(path: Path) -> list[Point]:
     axes, points = header[1:], []
     for row in read_rows(path, header, numeric=axes):
         ras_mm = _to_ras(path, "".join(axes)) * [row.number(axis) for axis in axes]
-        status = DEFINED
-        if row.text("defined").lower() in ("0", "false", "no"):
-            status = BEING_PLACED if np.nan_to_num(ras_mm).any() else UNSET
+        status = TABLE_STATUSES.get(row.cells.get("defined", "1").lower().removesuffix(".0"))
+        if status is None:
+            raise row.error(f"defined is {row.text('defined')!r}; give 1 or 0, or delete the line if it is no point.")
+        if status == UNSET and np.nan_to_num(ras_mm).any():
+            status = BEING_PLACED
         notes = {"frame": row.text("frame")} if row.text("frame") else _notes(row.cells.get("description", ""))
         points.append(Point(row.text("label"), ras_mm, notes, None, status, ("line", row.line)))
     return points

@@ -20,6 +20,7 @@ from echotrack.tracks.table import FORMULA_STARTS
 
 DELIMITERS = ",;\t|"
 SYNONYMS = {"filename": "file", "file_name": "file", "path": "file", "pseudonym": "subject", "subject_id": "subject"}
+SYNONYMS |= {"frame_number": "framenumber"} | {f"landmark_{part}": f"landmark{part}" for part in ("label", *"ras")}
 UNITS = {"mm": "mm", "px": "px", "s": "s", "deg": "deg|°", "rad": "rad", "bpm": "bpm"}
 MAX_TITLE_LINES = 50
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -130,7 +131,7 @@ def _records(path: Path, lines: list[str], start: int, delimiter: str, header: l
     for record in reader:
         cells = [cell.replace("\xa0", " ").strip(" \t\n\u200b\x1a\ufeff") for cell in record]
         cells = [_without_unit(cell, name) for cell, name in zip(cells, chain(header, repeat("")), strict=False)]
-        if not any(cells) or [_column_name(cell) for cell in cells[:width]] == header[:width]:
+        if set(cells) <= {"", "-"} or [_column_name(cell) for cell in cells[:width]] == header[:width]:
             continue
         line = start + reader.line_num
         if any(cells[width:]):

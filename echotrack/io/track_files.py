@@ -1,7 +1,10 @@
 """Tracks and anchors in files: our CSV, SlicerHeart's table, Slicer's markups and the fetal paper's `.tk`."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,12 +17,13 @@ from echotrack.io.limits import MAX_FRAMES, decoding
 from echotrack.io.tables import Row, first_header, read_rows
 from echotrack.recordings import Recording
 from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, Contours, FetalTrack, LandmarkTrack, Track
+from echotrack.tracks.landmarks import TRACED
 from echotrack.tracks.table import companion_path
 
 Item = TypeVar("Item")
 
 # Our own names are recognised in any letter case, and with a space or hyphen inside.
-OWN_NAMES = {"view": VIEWS, "landmark": HINGES}
+OWN_NAMES = {"view": VIEWS, "landmark": HINGES, "contour": TRACED}
 CODES = {"visible": (0, 1, 2), "mirrored": (0, 1)}
 WORDS_FOR_CODES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
@@ -160,7 +164,19 @@ def _table(rows: list[Row], layout: Any) -> Any:
             raise row.error(f"{which} is also on {row.counted_as} {seen[key]}; keep one.")
     table = layout.from_columns(**{name: [value[name] for value in values] for name in layout.columns()})
     table = table.rows(np.argsort(table.frame, kind="stable"))
-    return table if rows and "anchored" in rows[0].cells else table.all_anchored()
+    if rows and "anchored" in rows[0].cells:
+        return table
+    if "contour" in layout.KEYS:
+        _require_one_spelling(rows, [value["contour"] for value in values])
+    return table.all_anchored()
+
+
+def _require_one_spelling(rows: list[Row], names: list[str]) -> None:
+    """A slip in a typed table would split one contour into two."""
+    spellings: dict[str, str] = {}
+    for row, name in zip(rows, names, strict=True):
+        if (first := spellings.setdefault(_squeezed(name), name)) != name:
+            raise row.error(f"contour {name!r} is {first!r} further up; spell it one way.")
 
 
 def _anchor_columns(groups: Iterable[tuple[str, ...]]) -> set[str]:
@@ -204,5 +220,9 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
 
 def _name(row: Row, column: str) -> str:
     text = row.text(column)
-    squeezed = text.lower().replace(" ", "").replace("-", "").replace("_", "")
-    return next((name for name in OWN_NAMES.get(column, ()) if name.lower() == squeezed), text)
+    return next((name for name in OWN_NAMES.get(column, ()) if _squeezed(name) == _squeezed(text)), text)
+
+
+@lru_cache
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_.\-\u200b]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -99,11 +99,12 @@ class _Video:
         with self._open() as container:
             stream, name = container.streams.video[0], container.format.name.split(",")[0]
             codec = stream.codec_context
-            if not codec.width or codec.format is None:
+            if not codec.width:
                 raise FileError(path, UNDECODABLE)
             sides = [codec.height, codec.width]
             limits.check_shape(path, 1, sides)
-            frame_bytes = codec.height * codec.width * codec.format.padded_bits_per_pixel / 8
+            pixel_bits = codec.format.padded_bits_per_pixel if codec.format else 32  # some tell only when decoded
+            frame_bytes = codec.height * codec.width * pixel_bits / 8
             pixel_width, tick_s = float(stream.sample_aspect_ratio or 1), float(stream.time_base)
             rates = [float(rate) for rate in (stream.guessed_rate, stream.average_rate) if rate]
             packets = self._packets(container, name)
