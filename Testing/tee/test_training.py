@@ -9,6 +9,7 @@ from echotrack import tee
 from echotrack.cases import Case
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
+from echotrack.methods import TEE_METHODS
 
 phantom = cache(partial(tee.phantom, size=72, frame_count=2))
 
@@ -59,7 +60,10 @@ def test_training_gives_the_same_model_on_any_number_of_threads():
 def test_cross_validation_reports_every_method():
     table = tee.evaluate(cases([200, 201], as_they_are))[0]
     assert "2 folds" in table.title
-    assert [row[0] for row in table.rows] == list(tee.METHODS)
+    assert [row[0] for row in table.rows] == [
+        f"{TEE_METHODS[tee.METHODS[0]]} (default)",
+        *list(TEE_METHODS.values())[1:],
+    ]
     assert all(0 < row[1] < 4 for row in table.rows)
 
 
@@ -68,7 +72,7 @@ def test_cases_that_cannot_teach_are_refused():
         tee.train([])
     with pytest.raises(InputError, match="same names"):
         tee.train(cases([200], as_they_are) + cases([201], as_they_are, ("a", "b", "c")))
-    with pytest.raises(InputError, match="two subjects"):
+    with pytest.raises(InputError, match="second subject"):
         tee.evaluate(cases([200], as_they_are))
 
 

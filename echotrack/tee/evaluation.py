@@ -9,10 +9,12 @@ import numpy as np
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Case, Mapper, Table
+from echotrack.comparison import Criterion, ModelComparison, compare_models, subject_folds
 from echotrack.errors import InputError
 from echotrack.io.models import ModelFile
 from echotrack.measure.tee import summarise
 from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.methods import TEE_METHODS
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Volumes
 from echotrack.tee.detection.model import model_file
@@ -20,7 +22,12 @@ from echotrack.tee.tracker import METHODS, Tracker
 from echotrack.tee.training.training import train
 from echotrack.tracks import LandmarkTrack
 
-FOLDS = 5
+_CRITERIA = (
+    Criterion("Distance from your landmarks", "mm", 0.2),
+    Criterion("Recordings missed or misnamed", "%", 5),
+    Criterion("Error of the hinge-circle diameter", "mm", 0.3),
+    Criterion("Error of the excursion", "%", 3),
+)
 Cases = Sequence[Case[Volumes, LandmarkTrack]]
 
 
@@ -48,17 +55,9 @@ def evaluate(
     methods: Sequence[str] = METHODS,
 ) -> list[Table]:
     """Tests `model` on the cases with no anchors; without one, cross-validates by subject in up to five folds."""
-    subjects = sorted({case.subject for case in cases})
-    if len(subjects) < (2 if model is None else 1):
-        raise InputError("Cross-validation needs at least two subjects, and testing a model one; add cases.")
-    if model is None:
-        order = np.random.default_rng(seed).permutation(subjects).tolist()
-        held_out = [order[fold::FOLDS] for fold in range(min(FOLDS, len(order)))]
-        splits = [
-            ([c for c in cases if c.subject not in out], [c for c in cases if c.subject in out]) for out in held_out
-        ]
-    else:
-        splits = [([], [case]) for case in cases]
+    if not cases:
+        raise InputError("There are no cases to test; give a dataset with at least one accepted track.")
+    splits = _folds(cases) if model is None else [([], [case]) for case in cases]
     # A callback cannot follow the work to another process; here, it lets a fold be cancelled.
     done = 0.0
     within = (lambda stage, fraction: progress("Evaluating", done)) if mapper is map else silent
@@ -68,14 +67,59 @@ def evaluate(
         results += fold
         done = number / len(splits)
     how = f"cross-validated in {len(splits)} folds" if model is None else "the given model"
-    return _tables(
-        {method: [result[method] for result in results] for method in methods}, "method", f"{len(cases)} cases, {how}"
-    )
+    by_method = {_title(method): [result[method] for result in results] for method in methods}
+    return _tables(by_method, "Method", f"{len(cases)} cases, {how}")
+
+
+def cross_validate(
+    cases: Cases, *, seed: int = 0, threads: int | None = None, progress: Progress = silent, from_scratch: bool = False
+) -> ModelComparison:
+    """The bundled model and one trained on the other subjects, side by side on each subject, in up to five folds."""
+    errors, folds = {}, _folds(cases)
+    for number, (training, tested) in enumerate(folds):
+
+        def within(stage: str, fraction: float, done: float = number / len(folds)) -> None:
+            progress("Comparing with the bundled model", done)
+
+        models = (
+            model_file(None),
+            train(training, seed=seed, threads=threads, progress=within, from_scratch=from_scratch),
+        )
+        for subject in dict.fromkeys(case.subject for case in tested):
+            own = [case for case in tested if case.subject == subject]
+            results = (_test(model, METHODS[:1], seed, threads, within, ([], own)) for model in models)
+            errors[subject] = np.array(
+                [_errors([result[METHODS[0]] for result in one]) for one in results], dtype=float
+            )
+    return compare_models(_CRITERIA, errors)
 
 
 def compare(pairs: Sequence[tuple[LandmarkTrack, LandmarkTrack]]) -> list[Table]:
     """How far the second track of each pair lies from the first."""
-    return _tables({"second": [agreement(*pair) for pair in pairs]}, "annotations", f"{len(pairs)} pairs")
+    return _tables({"Second against first": [agreement(*pair) for pair in pairs]}, "Annotations", f"{len(pairs)} pairs")
+
+
+def _folds(cases: Cases) -> list[tuple[Cases, Cases]]:
+    """The cases to train on, and those to test."""
+    return [
+        ([case for case in cases if case.subject not in out], [case for case in cases if case.subject in out])
+        for out in subject_folds(cases)
+    ]
+
+
+def _title(method: str) -> str:
+    return TEE_METHODS[method] + " (default)" * (method == METHODS[0])
+
+
+def _errors(agreements: list[Agreement]) -> list[float | None]:
+    """One for each of `_CRITERIA`."""
+    shown = [one for one in agreements if one.expected]
+    return [
+        _mean([error for one in shown for own in one.errors_mm.values() for error in own]),
+        _mean([100.0 * (not one.names_right) for one in shown]),
+        _mean([one.diameter_error_mm for one in shown]),
+        _mean([one.excursion_error_percent for one in shown]),
+    ]
 
 
 def _test(
@@ -103,7 +147,7 @@ def _test(
 
 def agreement(reference: LandmarkTrack, track: LandmarkTrack) -> Agreement:
     """Every position of `track` counts, however low its confidence."""
-    track = replace(track, confidence=np.ones(len(track)))
+    reference, track = replace(reference, companions={}), replace(track, confidence=np.ones(len(track)), companions={})
     frames, names = (
         np.intersect1d(reference.frame, track.frame),
         [name for name in reference.names if name in track.names],
@@ -114,7 +158,8 @@ def agreement(reference: LandmarkTrack, track: LandmarkTrack) -> Agreement:
     errors = {name: apart[:, n, n][np.isfinite(apart[:, n, n])] for n, name in enumerate(names)}
     whole = apart[np.isfinite(apart).all(axis=(1, 2))]
     names_right = whole.size > 0 and bool(np.all(whole.mean(axis=0).argmin(axis=0) == np.arange(len(names))))
-    true = summarise(shared[0])
+    # A reference read from a file may not tell on which side the ventricle lies.
+    true = summarise(replace(shared[0], findings={**track.findings, **reference.findings}))
     keys = {name: true[f"{name}_frame"] for name in ("end_diastole", "end_systole")}
     found = summarise(shared[1], key_frames=keys if len(shared[1]) and np.isin(frames, shared[1].frame).all() else None)
 
@@ -160,17 +205,17 @@ def _tables(results: dict[str, list[Agreement]], what: str, source: str) -> list
                 _mean([one.excursion_error_percent for one in shown]),
             ]
         )
-    spread = ["mean_mm", "sd_mm", "90th_percentile_mm"]
+    spread = ["Mean (mm)", "SD (mm)", "90th percentile (mm)"]
     measures = [
-        "found_percent",
-        "falsely_found_percent",
-        "names_right_percent",
-        "diameter_error_mm",
-        "excursion_error_percent",
+        "Found (%)",
+        "Found where there is none (%)",
+        "Named rightly (%)",
+        "Error of the hinge-circle diameter (mm)",
+        "Error of the excursion (%)",
     ]
     return [
-        Table(f"Landmark error ({source})", [what, *spread, "ms_per_volume"], distances, chart="bar"),
-        Table("Error of each landmark", [what, "landmark", *spread], by_landmark),
+        Table(f"Landmark error ({source})", [what, *spread, "Time for a volume (ms)"], distances, chart="bar"),
+        Table("Error of each landmark", [what, "Landmark", *spread], by_landmark),
         Table("Cases found, and mean absolute error of their measurements", [what, *measures], outcomes),
     ]
 
