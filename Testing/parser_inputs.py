@@ -10,7 +10,8 @@ from samples import region, texture, write_dicom, write_nifti, write_nrrd, write
 
 from echotrack import InputError, read_cine, read_track, read_volumes
 from echotrack.io.models import ModelFile, read_model
-from echotrack.jobs.study.inputs import Input, read_subjects
+from echotrack.jobs.study.inputs import Input
+from echotrack.jobs.study.subjects import read_subjects
 from echotrack.results.summary import describe_recording, json_bytes
 
 POINT = {"label": "left", "position": [1, 2.5, 3], "positionStatus": "defined"}

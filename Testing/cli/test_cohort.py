@@ -30,7 +30,7 @@ def write_scans(folder, patients):
 
 
 def finished(out):
-    return {path: path.stat().st_mtime_ns for path in out.rglob("track.csv")}
+    return {path: path.stat().st_mtime_ns for path in out.rglob("track.csv") if ".pending" not in path.parts}
 
 
 def workers_of(process):
@@ -52,6 +52,7 @@ def forty(tmp_path_factory):
     cut_short(scans / "Zzyzx 3" / "IM0001")
     (scans / "Zzyzx 7" / "clip.mp4").write_bytes(b"")
     (scans / "Zzyzx 0" / "IM0001.anchors.csv").write_text("frame,x_px,y_px\n1,90,80\n")
+    (scans / "Zzyzx 0" / "loop.mvl").write_bytes(b"a vendor's own")
     for passed_over in ("notes.txt", "README", "._clip.mp4", "Thumbs.db"):
         (scans / passed_over).write_text("not a recording")
     save_dicom(
@@ -90,16 +91,20 @@ def test_killed_halfway_and_run_again_it_gives_the_same_table_without_redoing_wo
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
-def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table(forty):
+def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table_and_no_frame(forty, tmp_path):
     scans, out = forty[0], forty[1].with_name("stopped")
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    how["env"] = {**os.environ, "TMPDIR": str(tmp_path)}
     with start("fetal", "track", scans, "--out", out, *QUICK, **how) as process:
         wait_until(lambda: len(workers_of(process)) == 2)
         workers_of(process)[0].kill()  # it has its first recording by now, and cannot have finished it
         wait_until(lambda: len(finished(out)) > 3)
+        (scratch,) = tmp_path.iterdir()
+        (scratch / "frame.dcm").touch()  # as a decoder leaves it when its process is killed
         os.killpg(process.pid, signal.SIGINT)
         errors = process.communicate()[1]
     assert (process.returncode, "Traceback" in errors) == (130, False)
+    assert not list(tmp_path.iterdir())
     rows = rows_of(out / "cohort.csv")
     assert sum("process died" in row["problem"] for row in rows) == 1
     assert sum(row["problem"] == "" for row in rows) == len(finished(out))
@@ -125,7 +130,7 @@ def test_a_cluster_gives_identical_results_though_a_worker_is_killed(forty):
     assert all(contents(out / folder.name) == contents(undisturbed / folder.name) for folder in some)
 
 
-def test_overwrite_redoes_only_the_results_that_would_differ(forty, tmp_path):
+def test_overwrite_redoes_only_the_results_that_would_differ(forty, tmp_path, capfd):
     scans, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in forty)
     (scans / "Zzyzx 1" / "IM0001.anchors.csv").write_text("frame,x_px,y_px\n0,90,80\n")
     (scans / "Zzyzx 3" / "IM0001").unlink()
@@ -133,6 +138,7 @@ def test_overwrite_redoes_only_the_results_that_would_differ(forty, tmp_path):
     before = finished(out)
     assert run("fetal", "track", scans, "--out", out, *QUICK) == 2
     assert finished(out) == before
+    assert "loop.mvl is " in capfd.readouterr().err
     assert run("fetal", "track", scans, "--out", out, "--overwrite", *QUICK) == 0
     assert [path.parent for path, _ in finished(out).items() - before.items()] == [out / "Zzyzx 1" / "IM0001"]
 

@@ -19,9 +19,9 @@ PAGES = ["README.md", *(f"docs/{name}.md" for name in ("command-line", "formats"
 def users_folder(tmp_path, monkeypatch):
     (cine, heart), (volumes, hinges) = small_phantom("fetal"), small_phantom("tee")
     monkeypatch.chdir(tmp_path)
-    for name in ("clip.dcm", "scans/ward-a/IM0001", "scans/ward-b/IM0001"):
+    for number, name in enumerate(["clip.dcm", "scans/ward-a/IM0001", "scans/ward-b/IM0001"]):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        write_dicom(name, cine.frames, FrameTime=40)
+        write_dicom(name, cine.frames, FrameTime=40 + number)
     write_video("clip.mp4", cine.frames, 25, "mpeg4")
     write_sequence("tee.seq.nrrd", volumes)
     heart.rows([0]).all_anchored().save("anchors.csv")

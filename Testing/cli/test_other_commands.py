@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -79,6 +80,48 @@ def test_a_model_carries_no_names_and_is_replaced_only_with_overwrite(tmp_path, 
     assert run(*command, "--seed", 1) == 2
     assert contents(tmp_path / "models") == before
     assert "--overwrite" in capfd.readouterr().err
+
+    evaluate = ("tee", "evaluate", tmp_path / "Zzyzx set", "--model", command[-1])
+    assert run(*evaluate) == 2
+    assert "no test of it" in capfd.readouterr().err
+    volumes, truth = small_phantom("tee", 2)
+    add_case(tmp_path / "Zzyzx set", "new", volumes.excerpt((0, 0)), truth)
+    assert run(*evaluate) == 0
+    assert re.search("tested on 1 recording of 1 subject.*learnt from their subjects: 1", capfd.readouterr().out)
+
+
+@pytest.mark.parametrize("command", ["inspect a.csv", "tee convert a.csv"])
+def test_a_folder_in_place_of_a_file_to_write_is_bad_input(tmp_path, monkeypatch, capfd, command):
+    monkeypatch.chdir(tmp_path)
+    small_phantom("tee")[1].save("a.csv")
+    assert run(*command.split(), "--out", ".") == 2
+    assert ". is a folder" in capfd.readouterr().err
+
+
+def test_convert_writes_the_format_that_the_name_asks_for(tmp_path):
+    truth = small_phantom("tee")[1]
+    truth.save(tmp_path / "a.csv")
+    assert run("tee", "convert", tmp_path / "a.csv", "--out", tmp_path / "a.mrk.json") == 0
+    assert json.loads((tmp_path / "a.mrk.json").read_text())["markups"]
+    assert echotrack.read_track(tmp_path / "a.mrk.json").ras_mm == pytest.approx(truth.ras_mm)
+
+
+def test_a_scheduler_that_is_lost_midway_is_bad_input():
+    from distributed import LocalCluster
+
+    from echotrack.jobs.runners import cluster_mapper
+
+    def lose_it(cluster):
+        with cluster_mapper(cluster.scheduler_address) as mapper:
+            folds = mapper(abs, [1, 2])
+            cluster.close()
+            list(folds)
+
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+        pytest.raises(echotrack.InputError, match="went away"),
+    ):
+        lose_it(cluster)
 
 
 def test_cross_validation_on_a_cluster_equals_that_on_one_machine(tmp_path, capfd):

@@ -130,11 +130,11 @@ def test_a_result_that_differs_is_replaced_only_with_overwrite(clip, tmp_path, c
     assert (table.read_bytes(), table.stat().st_mtime_ns) == first
     table.write_bytes(corrected := first[0].replace(b"\n1,0.04,1,", b"\n1,0.04,2,"))
     assert corrected != first[0]
-    assert track(clip, "--out", "out") == 2
-    assert table.read_bytes() == corrected
-    assert capfd.readouterr().err.count("--overwrite") == 2
     assert track(clip, "--out", "out", "--overwrite") == 0
-    assert table.read_bytes() == first[0]
+    assert table.read_bytes() == corrected
+    assert capfd.readouterr().err.count("--overwrite") == 1
+    assert track(clip, "--out", "out", "--fps", 50, "--overwrite") == 0
+    assert [rows_of(table)[1][name] for name in ("time_s", "visible")] == ["0.02", "2"]
 
 
 def test_a_full_disk_leaves_what_was_there(clip, tmp_path, monkeypatch, capfd):
@@ -201,7 +201,7 @@ def test_a_senseless_option_is_a_usage_error(capfd, option):
     assert option.split()[0] in capfd.readouterr().err.splitlines()[-1]
 
 
-COMMANDS = ["", "demo", "inspect", "study", "fetal", "tee"]
+COMMANDS = ["", "demo", "inspect", "study", "share", "fetal", "tee"]
 COMMANDS += [f"{kind} {action}" for kind in KINDS for action in ("track", "train", "evaluate", "phantom", "convert")]
 
 

@@ -1,7 +1,12 @@
 import csv
+import shutil
 
 import pytest
+from command_line import contents
 from host.recordings import phantom_file
+
+from echotrack import InputError
+from echotrack.jobs.study import Study
 
 
 def rows_of(path):
@@ -83,3 +88,40 @@ def test_a_blind_reading_sees_no_earlier_track_and_pairs_with_it(fetal, tmp_path
     fetal.click("pairsButton", choosing=tmp_path / "pairs.csv")
     assert any({"AB", "CD (blind)"} <= set(row.values()) for row in rows_of(tmp_path / "pairs.csv"))
     fetal.click("blindBox")
+
+
+def test_a_reopened_scene_goes_on_saving_to_its_study_which_is_found_again_and_shared(fetal, tmp_path):
+    scans = tmp_path / "Zzyzx"
+    name = phantom_file(scans, "fetal").name
+    fetal.type("threadsBox", "1")
+    begin(fetal, scans, "AB")
+    fetal.click("trackAllButton")
+    fetal.click("nextCaseButton")
+    worklist, results = fetal.logic.worklist, scans / "echotrack-fetal-results"
+    assert fetal.shell.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    fetal.logic.mark(frame=3, view="3V")  # after the scene was saved
+    fetal.logic.wait()
+    fetal.close_scene()
+    worklist.choose(tmp_path)
+    worklist.observe("someone else")
+
+    assert fetal.shell.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    fetal.settle()
+    assert (worklist.name, fetal["observerEdit"].text) == (name, "AB")
+    fetal.logic.mark(frame=20, view="LVOT")
+    fetal.logic.wait()
+    fetal.click("acceptButton")
+    assert list(Study(results).track(name).view[[3, 20]]) == ["3V", "LVOT"]
+
+    (tmp_path / "moved").mkdir()
+    shutil.move(scans / name, tmp_path / "moved")
+    shutil.copy(phantom_file(tmp_path, "fetal", 2), scans / name)
+    with pytest.raises(InputError, match="another recording"):
+        worklist.open(name)
+    fetal.click("locateButton", choosing=tmp_path / "moved")
+    assert "holds 1 of the study's 1" in fetal["tallyLabel"].text
+    fetal.click("shareButton", choosing=tmp_path / "copy")
+    assert rows_of(tmp_path / "copy/cohort.csv")[0]["review_status"] == "accepted"
+    shared = contents(tmp_path / "copy")
+    assert any(path.endswith("report.html") for path in shared)
+    assert not any(b"Zzyzx" in content or b"scan \xc3\xa9" in content for content in shared.values())

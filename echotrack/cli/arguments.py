@@ -16,9 +16,11 @@ OVERVIEW = """examples:
   echotrack tee track tee.seq.nrrd --anchors hinges.csv --out results
   echotrack fetal phantom --out phantoms --count 4
   echotrack fetal train phantoms --out model.npz
-  echotrack fetal evaluate phantoms --model model.npz
+  echotrack fetal phantom --out unseen --test-set --count 4
+  echotrack fetal evaluate unseen --model model.npz
   echotrack fetal convert clip.tk --out clip.csv
-  echotrack study results --pairs pairs.csv
+  echotrack study results --reference ct.csv
+  echotrack share results --out shareable
 
 A research tool, not a medical device."""
 
@@ -40,13 +42,20 @@ def build_parser() -> argparse.ArgumentParser:
 
     inspect = _command(commands, "inspect", "list what is readable, with its size and calibration", "inspect scans")
     inspect.add_argument("inputs", nargs="+", type=Path, metavar="FOLDER", help="folders or files")
+    inspect.add_argument("--as-sequence", action="store_true", help="the inputs are the frames of one recording")
     _output(inspect, "FILE", "also write the list as CSV", default=None)
     study = _command(
-        commands, "study", "bring a study's tables and pages up to date", "study results --pairs pairs.csv"
+        commands, "study", "bring a study's tables, pages and agreement up to date", "study results --pairs pairs.csv"
     )
     study.add_argument("folder", type=Path, metavar="DIR", help="a folder that `track` wrote")
     study.add_argument("--pairs", type=Path, metavar="FILE", help="write the observers' paired measurements as CSV")
+    study.add_argument("--reference", type=Path, metavar="FILE", help="a CSV of values measured by other means")
+    study.add_argument("--recordings", type=Path, metavar="DIR", help="the folder that holds its recordings now")
     _overwrite(study)
+    share = _command(commands, "share", "copy a study under pseudonyms, to hand over", "share results --out shareable")
+    share.add_argument("folder", type=Path, metavar="DIR", help="a folder that `track` wrote")
+    share.add_argument("--out", type=Path, metavar="DIR", required=True, help="a new folder for the copy")
+    share.add_argument("--subjects", type=Path, metavar="FILE", help="a CSV of file and subject (default: numbers)")
     return parser
 
 
@@ -59,9 +68,8 @@ def _fetal(commands: Any) -> None:
     track, convert = _kind(commands, "fetal", "the fetal heart in 2D cines", "clip.mp4", "clip.tk", "XY", FETAL_METHODS)
     track.add_argument("--radius", type=_positive, metavar="PX", help="the heart's radius (default: found)")
     track.add_argument("--particles", type=_count, metavar="N", help="the particle filter's size")
-    track.set_defaults(own_options=("radius", "particles"), anchor_frame=None)
-    convert.add_argument("--recording", type=Path, metavar="FILE", help="the clip, whose size a .tk file states")
-    convert.set_defaults(anchor_frame=None)
+    track.set_defaults(own_options=("radius", "particles"))
+    convert.add_argument("--recording", type=Path, metavar="FILE", help="the clip, for .tk and point lists")
 
 
 def _tee(commands: Any) -> None:
@@ -72,8 +80,7 @@ def _tee(commands: Any) -> None:
     track.set_defaults(own_options=("candidates", "fusion_weight"))
     for option in (name.replace("_", "-") for name in KEY_FRAMES):
         track.add_argument(f"--{option}", type=_whole, metavar="FRAME", help=f"your choice of {option}")
-    for parser in (track, convert):
-        parser.add_argument("--anchor-frame", type=_whole, metavar="N", help="the frame of .mrk.json or .fcsv points")
+    convert.set_defaults(recording=None)
 
 
 def _kind(
@@ -94,6 +101,8 @@ def _kind(
     convert = _command(actions, "convert", "convert a track to another format", f"{kind} convert {labels} --out a.csv")
     convert.add_argument("track", type=Path, metavar="TRACK", help="the file to read")
     _output(convert, "FILE", "the file to write", required=True)
+    for parser in (track, convert):
+        parser.add_argument("--anchor-frame", type=_whole, metavar="N", help="the frame of points that do not give one")
     return track, convert
 
 
@@ -124,7 +133,7 @@ def _evaluate(actions: Any, kind: str) -> argparse.ArgumentParser:
     parser = _command(actions, "evaluate", "measure the error against accepted tracks", example)
     _dataset(parser)
     against = parser.add_mutually_exclusive_group()
-    _model(against, "test this model, or `bundled` (default: cross-validate by subject)")
+    _model(against, "test this model, or `bundled`, on subjects new to it (default: cross-validate by subject)")
     against.add_argument("--compare", type=Path, metavar="DATASET", help="compare these annotations with DATASET's")
     _output(parser, "FILE", "also write the figures and tables as a page", default=None)
     return parser

@@ -1,27 +1,33 @@
 """One function for each command. Each returns the exit status."""
 
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from echotrack.atomic import write_files
+from echotrack.atomic import replacing
 from echotrack.cases import Case, Table
 from echotrack.cli.arguments import option_of
 from echotrack.cli.terminal import progress_bar, say, warn
 from echotrack.errors import (
     OVERWRITE,
     FileError,
-    InputError,
     Remedy,
     blaming,
 )
-from echotrack.io.models import read_model
+from echotrack.io.models import ModelFile, read_model
 from echotrack.jobs import learning
-from echotrack.jobs.cohort import INDEX, refresh_pages, track_study
+from echotrack.jobs.cohort import refresh_pages, track_study
 from echotrack.jobs.compiling import announce_compiling
+from echotrack.jobs.held_out import held_out
 from echotrack.jobs.runners import cluster_mapper
+from echotrack.jobs.sharing import PSEUDONYMS, share_study
 from echotrack.jobs.single import Outcome
+from echotrack.jobs.study.enrolment import relink
+from echotrack.jobs.study.folder import INDEX
+from echotrack.jobs.study.reference import set_reference
 from echotrack.jobs.study.study import Study
+from echotrack.jobs.study.tables.agreement import AGREEMENT_PAGE
 from echotrack.kinds import KINDS
 from echotrack.kinds.kind import Kind
 from echotrack.methods import KEY_FRAMES
@@ -30,6 +36,7 @@ from echotrack.results.stored import SUMMARY
 from echotrack.results.summary import read_json
 from echotrack.tracks import csv_lines
 
+MAYBE_SEEN_PHANTOMS = "This is no test: the model may have learnt from these phantoms. For one, use phantom --test-set."
 TRACKER_OPTIONS = ("method", "seed", "model", "spacing", "fps", "frames")
 
 
@@ -67,10 +74,13 @@ def track(arguments: Namespace) -> int:
             threads=arguments.threads,
             progress=progress,
             on_outcome=tell,
+            notify=_notice,
         )
     if len(outcomes) > 1:
         page = "" if arguments.no_report else f" and {arguments.out / INDEX}"
         say(f"{len(outcomes) - len(problems)} of {len(outcomes)} tracked. See {arguments.out / 'cohort.csv'}{page}.")
+    if arguments.subjects and len(problems) < len(outcomes):
+        say(f"{Study(arguments.out).key_path} leads back to the files. Keep it, and never share it.")
     return 1 if any(outcome.is_our_fault for outcome in outcomes) else 2 if problems else 0
 
 
@@ -79,10 +89,8 @@ def train(arguments: Namespace) -> int:
     cases = _cases(arguments)
     announce_compiling()
     with progress_bar() as progress, blaming(arguments.dataset):
-        model = (
-            _kind(arguments).library().train(cases, seed=arguments.seed, threads=arguments.threads, progress=progress)
-        )
-    model.save(arguments.out)
+        options = {"seed": arguments.seed, "threads": arguments.threads, "progress": progress}
+        learning.train_and_save(_kind(arguments), cases, arguments.out, **options)
     say(f"{arguments.out}: trained on {learning.describe(cases)}.")
     if len({case.subject for case in cases}) < 2:
         say("Its error is unknown: cross-validation needs at least two subjects.")
@@ -105,10 +113,11 @@ def evaluate(arguments: Namespace) -> int:
         path = None if arguments.model == Path("bundled") else arguments.model
         model = read_model(arguments.kind, path) if arguments.model else None
         cases = _cases(arguments)
+        cases, caveat = _test_cases(arguments, cases, model, is_bundled=path is None) if model else (cases, "")
         announce_compiling()
         title, tables = "Evaluation", _evaluation(arguments, cases, model)
         how = f"The model {model.metadata.get('name')!r}, tested" if model else "Cross-validated by subject"
-        description = f"{how} on {learning.describe(cases)}, with seed {arguments.seed}."
+        description = f"{how} on {learning.describe(cases)}, with seed {arguments.seed}. {caveat}".strip()
     if page is not None:
         from echotrack.report.pages import evaluation_page
 
@@ -153,24 +162,25 @@ def demo(arguments: Namespace) -> int:
 
 
 def convert(arguments: Namespace) -> int:
-    from echotrack.io.readers import read_cine
-    from echotrack.io.tk import write_tk
+    from echotrack.io.readers import read_recording
+    from echotrack.io.track_files import write_track
 
-    read: Any = _kind(arguments).read_track(arguments.track, arguments.anchor_frame)
-    if arguments.out.suffix.lower() == ".tk" and "recording" in arguments:
-        if arguments.recording is None:
-            raise InputError("A .tk file states the image's size", Remedy("give the clip", "recording"))
-        write_tk(arguments.out, read, read_cine(arguments.recording).frames.shape[1:], overwrite=arguments.overwrite)
-    else:
-        read.save(arguments.out, overwrite=arguments.overwrite)
+    _refuse_a_folder(arguments.out)
+    recording = read_recording(arguments.kind, arguments.recording) if arguments.recording else None
+    read = _kind(arguments).read_track(arguments.track, arguments.anchor_frame, recording=recording)
+    write_track(arguments.out, read, recording=recording, overwrite=arguments.overwrite)
     return 0
 
 
 def inspect(arguments: Namespace) -> int:
     from echotrack.jobs import inspection
 
+    if arguments.out:
+        _refuse_a_folder(arguments.out)
     with progress_bar() as progress:
-        table = inspection.inspect(arguments.inputs, threads=arguments.threads, progress=progress)
+        table = inspection.inspect(
+            arguments.inputs, as_sequence=arguments.as_sequence, threads=arguments.threads, progress=progress
+        )
     if arguments.out:
         _write(arguments.out, csv_lines([table.columns, *table.rows]), overwrite=arguments.overwrite)
     say(as_text(table))
@@ -178,12 +188,33 @@ def inspect(arguments: Namespace) -> int:
 
 
 def study(arguments: Namespace) -> int:
-    if arguments.pairs:
-        Study(arguments.folder).export_pairs(arguments.pairs, overwrite=arguments.overwrite)
+    opened = Study(arguments.folder)
     with progress_bar() as progress:
-        refresh_pages(arguments.folder, progress=progress)
+        if arguments.recordings:
+            found = relink(opened, arguments.recordings, progress)
+            say(f"{arguments.recordings} holds {found} of the study's {len(opened.entries)} recordings.")
+        if arguments.reference:
+            set_reference(opened, arguments.reference, _notice)
+        if arguments.pairs:
+            opened.export_pairs(arguments.pairs, overwrite=arguments.overwrite)
+        refresh_pages(arguments.folder, progress=progress, notify=_notice)
     say(f"{arguments.folder / INDEX} and the tables beside it are up to date.")
+    if (arguments.folder / AGREEMENT_PAGE).exists():
+        say(f"{arguments.folder / AGREEMENT_PAGE} compares the readings.")
     return 0
+
+
+def share(arguments: Namespace) -> int:
+    with progress_bar() as progress:
+        share_study(arguments.folder, arguments.out, subjects=arguments.subjects, progress=progress, notify=_notice)
+    say(f"{arguments.out} can be handed over whole.")
+    if (arguments.folder / PSEUDONYMS).exists():
+        say(f"{arguments.folder / PSEUDONYMS} says who is who. Never share that.")
+    return 0
+
+
+def _notice(text: str) -> None:
+    warn(f"echotrack: {text}")
 
 
 def _kind(arguments: Namespace) -> Kind:
@@ -192,6 +223,22 @@ def _kind(arguments: Namespace) -> Kind:
 
 def _cases(arguments: Namespace) -> list[Case]:
     return learning.labelled_cases(_kind(arguments), arguments.dataset, spacing=arguments.spacing, fps=arguments.fps)
+
+
+def _test_cases(arguments: Namespace, cases: list[Case], model: ModelFile, is_bundled: bool) -> tuple[list[Case], str]:
+    """Those on which this model's error is a test, and what a reader must know of the choice."""
+    if is_bundled:
+        phantoms = {case.subject for case in cases if re.fullmatch(r"subject-\d{4,}", case.subject)}
+        frozen = {f"subject-{seed:04}" for seed in _kind(arguments).library().TEST_SEEDS}
+        return cases, MAYBE_SEEN_PHANTOMS if phantoms - frozen else ""
+    unseen = held_out(model, cases)
+    if unseen is None:
+        return cases, "This model does not record its training subjects. If any are among these, this is no test."
+    if not unseen:
+        problem = "holds only subjects that the model learnt from, so it is no test of it; give other subjects"
+        raise FileError(arguments.dataset, f"{problem}, or leave --model out to cross-validate.")
+    left_out = len(cases) - len(unseen)
+    return unseen, f"Recordings left out, as the model learnt from their subjects: {left_out}." if left_out else ""
 
 
 def _evaluation(arguments: Namespace, cases: list[Case], model: Any) -> list[Table]:
@@ -210,12 +257,17 @@ def _show(tables: list[Table]) -> None:
         say(f"\n{as_text(table)}")
 
 
-def _refuse_before_long_work(path: Path, overwrite: bool) -> None:
+def _refuse_a_folder(path: Path) -> None:
     if path.is_dir():
-        raise FileError(path, "is a folder; give --out a file's name.")
+        raise FileError(path, "is a folder", Remedy("give a file's name", "out"))
+
+
+def _refuse_before_long_work(path: Path, overwrite: bool) -> None:
+    _refuse_a_folder(path)
     if path.exists() and not overwrite:
         raise FileError(path, "already exists", OVERWRITE)
 
 
 def _write(path: Path, content: bytes, *, overwrite: bool) -> None:
-    write_files(path.parent, {path.name: content}, overwrite=overwrite)
+    with replacing(path, overwrite=overwrite) as temporary:
+        temporary.write_bytes(content)

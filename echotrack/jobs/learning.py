@@ -8,7 +8,8 @@ from typing import Any
 from echotrack.cases import Case
 from echotrack.errors import FileError, InputError, Remedy
 from echotrack.io.datasets import TRACK_SUFFIX, labelled_files, read_dataset, write_sequence
-from echotrack.jobs.study.register import REGISTER
+from echotrack.jobs.held_out import remembering
+from echotrack.jobs.study.folder import REGISTER
 from echotrack.jobs.study.study import Study
 from echotrack.kinds.kind import Kind
 from echotrack.progress import Progress, reporting, silent
@@ -26,6 +27,11 @@ def labelled_cases(kind: Kind, folder: Path, **calibration: Any) -> list[Case]:
     if not cases:
         raise FileError(folder, "is a study with no accepted cases; review it in Slicer first.")
     return cases
+
+
+def train_and_save(kind: Kind, cases: Sequence[Case], out: Path, **options: Any) -> None:
+    """The model notes what it learnt from, so that those subjects are never taken for a test of it."""
+    remembering(kind.library().train(cases, **options), cases).save(out)
 
 
 def describe(cases: Sequence[Case]) -> str:

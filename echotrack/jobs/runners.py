@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
+import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,12 +33,16 @@ def run_locally(
     jobs: Sequence[Job], threads: int | None, progress: Progress, heartbeat: Callable[[], None]
 ) -> Outcomes:
     """`heartbeat` is called while waiting, and may raise to cancel. A lone job reports to `progress` instead."""
+    if not jobs:
+        return
     if len(jobs) == 1:
         announce_compiling()
         yield jobs[0], run_job(replace(jobs[0], threads=threads), progress)
         return
     # A pool would lose every running job when one crashes, and could not stop them on request.
-    lanes = [_Lane(speaks=number == 0) for number in range(min(thread_count(threads), len(jobs)))]
+    # A process that is killed cannot remove a decoder's temporary frame, which no one has blanked.
+    scratch = tempfile.mkdtemp(prefix="echotrack-")
+    lanes = [_Lane(scratch, speaks=number == 0) for number in range(min(thread_count(threads), len(jobs)))]
     waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
     try:
         for lane in lanes:
@@ -51,13 +57,14 @@ def run_locally(
     finally:
         for lane in lanes:
             lane.close()
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 class _Lane:
     """A process that runs one job at a time, and is replaced if it dies."""
 
-    def __init__(self, *, speaks: bool) -> None:
-        self._speaks = speaks
+    def __init__(self, scratch: str, *, speaks: bool) -> None:
+        self._scratch, self._speaks = scratch, speaks
         self.job: Any = None
         self.pipe: Any = None
         self._process: Any = None
@@ -66,7 +73,7 @@ class _Lane:
         if self._process is None or not self._process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs, self._speaks), daemon=True)
+            self._process = context.Process(target=_serve, args=(theirs, self._scratch, self._speaks), daemon=True)
             with _interrupts_held():
                 self._process.start()
             theirs.close()
@@ -103,22 +110,23 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _serve(pipe: Any, speaks: bool) -> None:
+def _serve(pipe: Any, scratch: str, speaks: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    os.environ["OPENCV_FFMPEG_THREADS"] = "1"
+    tempfile.tempdir = scratch
+    threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()
     hold_libraries_to_one_thread()
     if speaks:
         announce_compiling()
     try:
         while True:
             pipe.send(run_job(pipe.recv()))
-    except (EOFError, OSError):
-        return
+    except (EOFError, OSError):  # the parent has gone
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(scratch: str) -> None:
     multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(1)
 
 
@@ -135,8 +143,6 @@ def run_on_cluster(jobs: Sequence[Job], address: str, heartbeat: Callable[[], No
                 outcome = future.result()
             except distributed.KilledWorker:
                 outcome = Outcome.failed(job, PROCESS_DIED)
-            except CancelledError as error:
-                raise InputError(f"The Dask scheduler at {address} went away; run this again to go on.") from error
             future.release()
             yield job, outcome
 
@@ -156,12 +162,23 @@ def cluster_mapper(address: str | None) -> Iterator[Mapper]:
         yield mapper
 
 
-def _client(address: str) -> Any:
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError as error:
         raise InputError('A cluster needs Dask; in the checkout, run pip install ".[cluster]".') from error
     try:
-        return Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}; check the address, and that it runs.") from error
+    with client:
+        try:
+            yield client
+        except KilledWorker as error:
+            raise InputError("The cluster's workers keep dying, perhaps for lack of memory; give them more.") from error
+        except Exception as error:
+            # What Dask raises depends on the moment at which the scheduler is lost.
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise InputError(f"The Dask scheduler at {address} went away; run this again to go on.") from error
+            raise

@@ -1,6 +1,6 @@
 """Tracks one recording. A job only reads, so it can run in any process or on any machine, and be run twice."""
 
-import hashlib
+import json
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,29 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from echotrack.anchors import usable_anchors
-from echotrack.errors import (
-    Cancelled,
-    FileError,
-    InputError,
-    Remedy,
-    blaming,
-)
+from echotrack.errors import Cancelled, FileError, InputError, Remedy, blaming
 from echotrack.io.datasets import read_calibrated
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile, read_model
 from echotrack.io.track_files import read_track
 from echotrack.kinds import KINDS
 from echotrack.kinds.kind import Kind
-from echotrack.measure.measurement import (
-    Summary,
-)
+from echotrack.measure.measurement import Summary
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Recording
-from echotrack.results.stored import REPORT, THUMBNAIL, result_files
+from echotrack.results.stored import PAGE_NOTE, REPORT, THUMBNAIL, result_files, sha256
 from echotrack.results.summary import build_summary, json_bytes
 from echotrack.tracks import Track
+from echotrack.tracks.table import companion_path
+from echotrack.version import __version__
 
-HASHED_BYTES = 64 * 2**20
 NOT_FOR_THE_TRACKER = ("spacing", "fps", "key_frames")
 
 
@@ -40,6 +33,7 @@ class Job:
     kind: Kind
     name: str
     source: Path | list[Path]
+    content: str  # the recording's SHA-256
     settings: Mapping[str, Any]  # all that decides the result, but for the files
     model: Path | None
     model_sha256: str
@@ -52,17 +46,14 @@ class Job:
     def path(self) -> Path:
         return self.source[0] if isinstance(self.source, list) else self.source
 
-    def fingerprint(self) -> dict[str, str]:
-        """Equal for two jobs that must give the same result."""
-        files = self.source if isinstance(self.source, list) else [self.source]
-        if self.path.suffix.lower() in (".mhd", ".nhdr"):  # their pixels lie in a file beside them
-            data = (self.path.with_suffix(suffix) for suffix in (".raw", ".zraw", ".raw.gz"))
-            files = [*files, *filter(Path.exists, data)]
+    def settings_digest(self) -> str:
+        """Equal for two jobs that must give the same result of one recording."""
         settings = json_bytes({**dict(sorted(self.settings.items())), "on": [self.model_sha256, self.anchor_frame]})
-        return {
-            "recording_sha256": _digest(files),
-            "settings_sha256": _digest([self.anchors] if self.anchors else [], settings),
-        }
+        if self.anchors is None:
+            return sha256(settings)
+        companions = (companion_path(self.anchors, name) for name in self.kind.track_type.COMPANIONS)
+        with decoding(self.anchors):
+            return sha256(settings + b"".join(map(Path.read_bytes, [self.anchors, *filter(Path.exists, companions)])))
 
 
 @dataclass(frozen=True)
@@ -102,21 +93,21 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
         return Outcome.failed(job, type(error).__name__, traceback.format_exc())
 
 
-def report_files(name: str, recording: Recording, track: Track, summary: Summary) -> dict[str, bytes]:
+def report_files(name: str, recording: Recording, track: Track, summary: Summary, edit: str = "") -> dict[str, bytes]:
     from echotrack.report.recording_page import recording_page
 
     page, thumbnail = recording_page(KINDS[summary["kind"]], name, recording, track, summary)
-    return {REPORT: page, THUMBNAIL: thumbnail}
+    return {PAGE_NOTE: json.dumps({"version": __version__, "edit": edit}).encode(), REPORT: page, THUMBNAIL: thumbnail}
 
 
 def _track(job: Job, progress: Progress) -> dict[str, bytes]:
-    fingerprint = job.fingerprint()
+    settings_sha256 = job.settings_digest()
     progress("Reading", 0.0)
     recording = read_calibrated(job.kind.name, job.source, job.settings)
     excerpt = recording.excerpt(job.settings.get("frames"))
     anchors: Any = None
     if job.anchors:
-        anchors = read_track(job.anchors, frame=job.anchor_frame)
+        anchors = read_track(job.anchors, frame=job.anchor_frame, recording=recording, name=job.name)
         if not anchors.anchor_count:
             raise FileError(job.anchors, "marks nothing as set by you; fill in its `anchored` column, or remove it.")
         with blaming(job.anchors):
@@ -130,7 +121,7 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
     tracker = job.kind.library().Tracker(recording, model=model, threads=job.threads, **options)
     track = tracker.track(anchors, progress=progress)
     summary = build_summary(job.kind, track, tracker.recording, model, job.settings)
-    files = result_files(track, summary, **fingerprint)
+    files = result_files(track, summary, recording_sha256=job.content, settings_sha256=settings_sha256)
     if job.report:
         progress("Writing the report", 0.0)
         files |= report_files(job.name, tracker.recording, track, summary)
@@ -138,19 +129,8 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
 
 
 @lru_cache(maxsize=2)
-def _model(kind: str, path: Path | None, sha256: str) -> ModelFile:
+def _model(kind: str, path: Path | None, expected_sha256: str) -> ModelFile:
     model = read_model(kind, path)
-    if model.sha256 != sha256:
+    if model.sha256 != expected_sha256:
         raise InputError("The model differs from the one that the study began with; use one version everywhere.")
     return model
-
-
-def _digest(paths: list[Path], more: bytes = b"") -> str:
-    """A very large file is known by its start, size and time, so that resuming a study does not read it all."""
-    digest = hashlib.sha256(more)
-    for path in paths:
-        with decoding(path), path.open("rb") as file:
-            digest.update(file.read(HASHED_BYTES))
-            if (status := path.stat()).st_size > HASHED_BYTES:
-                digest.update(f"{status.st_size} {int(status.st_mtime)}".encode())
-    return digest.hexdigest()

@@ -32,7 +32,7 @@ class Fetal(Kind):
     )
     methods, track_type = FETAL_METHODS, FetalTrack
     sample: ClassVar = 0, {"planes": ("4C", "LVOT", "3V")}
-    details = "beats.csv", ("recording", "subject", "beat", *BEAT_COLUMNS)
+    details: ClassVar = {"beats.csv": ("recording", "subject", "beat", *BEAT_COLUMNS)}
 
     def library(self) -> ModuleType:
         from echotrack import fetal
@@ -53,7 +53,7 @@ class Fetal(Kind):
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         return MEASUREMENTS
 
-    def detail_rows(self, name: str, subject: str, track: object, summary: Summary) -> Iterator[list[Any]]:
+    def detail_rows(self, table: str, name: str, subject: str, track: object, summary: Summary) -> Iterator[list[Any]]:
         for number, beat in enumerate(summary["beats"], start=1):
             yield [name, subject, number, *map(beat.get, BEAT_COLUMNS)]
 

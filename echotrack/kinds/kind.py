@@ -27,7 +27,7 @@ class Kind(Protocol):
     track_type: ClassVar[type[Track]]
     # Which test phantom is the sample, and how it is made: plain anatomy, the same way round as the panel's diagram.
     sample: ClassVar[tuple[int, Mapping[str, Any]]]
-    details: ClassVar[tuple[str, Sequence[str]]]  # the file name and columns of a study's second table
+    details: ClassVar[Mapping[str, Sequence[str]]]  # the columns of a study's further tables, by file name
 
     def library(self) -> ModuleType:
         """`echotrack.fetal` or `echotrack.tee`, which offer the same names."""
@@ -45,9 +45,9 @@ class Kind(Protocol):
         """The declarations of what that summary holds."""
 
     def detail_rows(
-        self, name: str, subject: str, track: Callable[[], Any], summary: Summary
+        self, table: str, name: str, subject: str, track: Callable[[], Any], summary: Summary
     ) -> Iterable[Sequence[Any]]:
-        """One case's rows of `details`. `track` reads its track, which is slow."""
+        """One case's rows of one of `details`. `track` reads its track, which is slow."""
 
     def overlay(self, recording: Any, track: Any, summary: Summary) -> "Overlay":
         """The recording with its track drawn on it, and the rest of its page."""
@@ -64,8 +64,8 @@ class Kind(Protocol):
             if one.prominence == Prominence.HEADLINE or (one.prominence >= least and summary.get(one.name) is not None)
         ]
 
-    def read_track(self, path: Path, frame: int | None = None) -> Track:
-        track = read_track(path, frame=frame)
+    def read_track(self, path: Path, frame: int | None = None, **options: Any) -> Track:
+        track = read_track(path, frame=frame, **options)
         if not isinstance(track, self.track_type):
             raise FileError(path, f"is not a {self.name} track; use the other command.")
         return track

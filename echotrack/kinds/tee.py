@@ -33,7 +33,7 @@ class Tee(Kind):
     )
     methods, track_type = TEE_METHODS, LandmarkTrack
     sample: ClassVar = 9, {}
-    details = "landmarks.csv", LANDMARK_COLUMNS
+    details: ClassVar = {"landmarks.csv": LANDMARK_COLUMNS}
 
     def library(self) -> ModuleType:
         from echotrack import tee
@@ -53,7 +53,7 @@ class Tee(Kind):
         return measurements(summary["landmarks"], has_systole=summary["mid_systole_frame"] is not None)
 
     def detail_rows(
-        self, name: str, subject: str, track: Callable[[], LandmarkTrack], summary: Summary
+        self, table: str, name: str, subject: str, track: Callable[[], LandmarkTrack], summary: Summary
     ) -> Iterator[list[Any]]:
         """Like the measurements, this leaves out a landmark on the frames where it is lost."""
         phases, landmarks = {summary.get(key): phase for key, phase in PHASES.items()}, Landmarks.of(track())

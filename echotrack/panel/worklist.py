@@ -1,21 +1,25 @@
 """Reviewing a whole study, case by case. Every change to the open case is saved to the study at once."""
 
+import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
-from echotrack.jobs.study.register import REGISTER
+from echotrack.jobs.study.folder import INDEX, REGISTER
 from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, IN_PROGRESS, UNREVIEWED, StudyCase
 from echotrack.jobs.study.study import Study
-from echotrack.jobs.study.tables import formatted
+from echotrack.jobs.study.tables.cohort import part_of
 from echotrack.jobs.worker.client import Steps
 from echotrack.panel import dialogs
 from echotrack.panel.session import STATE
 from echotrack.panel.tasks import paced
 from echotrack.scene import export
 from echotrack.scene.reading import Reading
+
+CASE = "case"  # a parameter of a reading's node: which case of which study it is, for a scene that is reopened
 
 
 class Worklist:
@@ -25,10 +29,18 @@ class Worklist:
         self.study: Study | None = None
         self.cases: list[StudyCase] = []  # the most doubtful first
         self.observer, self.blind = "", False
-        self.name: str | None = None  # of the open case
+        self.notices: list[str] = []  # what the last long job had to say, such as the files that it passed over
+        self._id: str | None = None  # of the open case, whose name another run may change
+        self._unlinked: Reading[Any] | None = None  # a scene's case whose study is not to be found
         self._reading: Reading[Any] | None = None
         self._saved: object = None
+        self._is_restoring = False
         logic.listeners.insert(0, self._save_changes)
+
+    @property
+    def name(self) -> str | None:
+        """Of the open case."""
+        return self.study.name_of(self._id) if self.study and self._id else None
 
     @property
     def has_recording(self) -> bool:
@@ -39,10 +51,10 @@ class Worklist:
         """Take up a folder of recordings, where it was left; or the results folder of a command-line run."""
         folder = Path(folder).absolute()
         is_results = (folder / REGISTER).exists()
-        kind = self._logic.kind.name
-        study = Study(folder if is_results else folder / f"echotrack-{kind}-results", create=kind)
+        study = Study(folder if is_results else folder / self._results_name(), create=self._logic.kind.name)
         self._close_case()
         self.recordings, self.study, self.cases = None if is_results else folder, study, []
+        self.notices, self._unlinked = [], None
         self._run(self._listing(), wait)
 
     def observe(self, observer: str, *, blind: bool = False) -> None:
@@ -96,7 +108,16 @@ class Worklist:
 
     def pages(self, *, wait: bool = True) -> Path:
         """Bring the study's reports up to date. Gives the index page."""
-        return self._run(self._logic.work.call("refresh_pages", out=self._study().folder), wait)
+        return self._run(self._writing_pages(), wait)
+
+    def share(self, out: PathLike, *, subjects: PathLike | None = None, wait: bool = True) -> Path:
+        """Write a copy of the study under pseudonyms, which holds no file's name, to a new or empty folder."""
+        out, table = Path(out).absolute(), Path(subjects).absolute() if subjects else None
+        return self._run(self._sharing(out, table), wait)
+
+    def locate(self, folder: PathLike, *, wait: bool = True) -> int:
+        """Show the study the folder that holds its recordings now. Gives the number that it found there."""
+        return self._run(self._locating(Path(folder).absolute()), wait)
 
     def train(self, *, wait: bool = True) -> Any:
         """Train a model on the accepted cases, as the logic's `train` does on a dataset."""
@@ -114,58 +135,115 @@ class Worklist:
         logic, out = self._logic, self._study().folder
         options = {**logic.options, "model": logic.settings["model"]}
         try:
-            problems = yield from logic.work.call("track_study", recordings=self.recordings, out=out, options=options)
+            job = logic.work.call("track_study", recordings=self.recordings, out=out, options=options)
+            problems, self.notices = yield from job
         finally:
-            self.study = Study(out, create=logic.kind.name)  # also after Cancel, which keeps what was finished
-            self.cases = self.study.cases()
+            self.cases = self._study().cases()  # also after Cancel, which keeps what was finished
         yield from self._listing()
         return [problem.worded(dialogs.CONTROLS.get) for problem in problems]
 
+    def _writing_pages(self) -> Steps[Path]:
+        self.notices = yield from self._logic.work.call("refresh_pages", out=self._study().folder)
+        yield from self._listing()
+        return self._study().folder / INDEX
+
+    def _sharing(self, out: Path, subjects: Path | None) -> Steps[Path]:
+        job = self._logic.work.call("share_study", folder=self._study().folder, out=out, subjects=subjects)
+        self.notices = [f"{out.name} can be handed over whole.", *(yield from job)]
+        return out
+
+    def _locating(self, folder: Path) -> Steps[int]:
+        found = yield from self._logic.work.call("relink", folder=self._study().folder, recordings=folder)
+        yield from self._listing()
+        self.notices = [f"That folder holds {found} of the study's {len(self.cases)} recordings."]
+        return found
+
     def _listing(self) -> Steps[None]:
         study = self._study()
+        study.refresh()
 
         def reading_each() -> Iterator[object]:
             """So that the first save does not have to."""
-            return (formatted(study.case(name)) for name in study.entries)
+            return (part_of(study.case(name)) for name in list(study.entries) if name in study.entries)
 
         yield from paced(reading_each(), "Reading the study", len(study.entries))
         self.cases = study.cases()
 
     def _opening(self, name: str) -> Steps[None]:
         study, logic = self._study(), self._logic
-        case = study.case(name)
+        case_id = study.entry(name).id
         self._close_case()
-        self.name = name
+        self._id = case_id
+        study.refresh()
+        case = study.case(self._open_name())
         try:
-            yield from logic.opening(name, "read", source=study.source(name))
+            source = yield from logic.work.call("locate", folder=study.folder, name=case.name)
+            yield from logic.opening(case.name, "read", source=source)
         except InputError:
             if case.automatic is not None:
                 raise
             return  # it cannot be shown, but it can be excluded
-        own = study.reading(name, self.observer, self.blind)
-        summary = own.summary if own and own.summary else case.summary
-        reading = logic.reading
-        export.restore(reading, study.track(name, self.observer, self.blind), summary)
-        self._reading, self._saved = reading, reading.state
+        self._take_up(logic.reading)
         logic.show()
 
+    def _take_up(self, reading: Reading[Any]) -> None:
+        """Show the open case's stored work in `reading`, and save what changes from now on."""
+        study, name = self._study(), self._open_name()
+        own = study.reading(name, self.observer, self.blind)
+        summary = own.summary if own and own.summary else study.case(name).summary
+        self._reading, self._is_restoring = reading, True
+        try:
+            export.restore(reading, study.track(name, self.observer, self.blind), summary)
+        finally:
+            self._saved, self._is_restoring = reading.state, False
+        link = {"study": str(study.folder), "id": self._id, "observer": self.observer, "blind": self.blind}
+        reading.node.SetParameter(CASE, json.dumps(link))
+
+    def _resume(self, reading: Reading[Any], link: dict[str, Any]) -> None:
+        """Go on with the case of a reopened scene. The study has every change that the scene has, and any since."""
+        folder, study = Path(link["study"]), self.study
+        if (folder / REGISTER).exists() and not (study and study.folder == folder):
+            study = Study(folder)
+        self._unlinked = reading
+        if study is None or study.name_of(link["id"]) is None:
+            raise InputError(
+                f"This scene's case is of a study that is no longer at {folder}, so corrections will not reach it; "
+                "choose the study's folder in the Worklist."
+            )
+        if study is not self.study:
+            beside = study.folder.name == self._results_name()
+            self.recordings, self.study, self.cases = study.folder.parent if beside else None, study, []
+        self._id, self.observer, self.blind, self._unlinked = link["id"], link["observer"], link["blind"], None
+        self._take_up(reading)
+        self._run(self._listing(), wait=False)
+
+    def _results_name(self) -> str:
+        return f"echotrack-{self._logic.kind.name}-results"
+
+    def _open_name(self) -> str:
+        if self.name is None:
+            raise InputError("Open a case first.")
+        return self.name
+
     def _close_case(self) -> None:
-        reading, self._reading, self.name = self._reading, None, None
+        reading, self._reading, self._id = self._reading, None, None
         if reading is not None and reading.is_intact:
             reading.remove()
 
     def _save_changes(self, change: str) -> None:
-        if change != STATE or self._reading is None:
+        if change != STATE or self._is_restoring:
             return
-        if not self._reading.is_intact:
-            self._reading = self.name = None
-        elif self._reading.state is not self._saved and len(self._reading.track):
-            with dialogs.showing_errors():
+        if self._reading is not None and not self._reading.is_intact:
+            self._reading = self._id = None
+        current = self._logic.current
+        link = current and current.is_intact and current.node and current.node.GetParameter(CASE)
+        with dialogs.showing_errors():
+            if link and current not in (self._reading, self._unlinked):
+                self._resume(current, json.loads(link))
+            elif self._reading is not None and self._reading.state is not self._saved and len(self._reading.track):
                 self._save(IN_PROGRESS)
 
     def _save(self, status: str, reason: str = "") -> None:
-        if self.name is None:
-            raise InputError("Open a case first.")
         study, reading, work = self._study(), self._reading, {}
         if reading is not None and len(reading.track):
             self._saved = reading.state
@@ -173,7 +251,15 @@ class Worklist:
                 "track": reading.measured if status == ACCEPTED else reading.track,
                 "summary": export.summary_of(reading),
             }
-        study.save_reading(self.name, self.observer, status=status, reason=reason, blind=self.blind, **work)
-        self.cases = [study.case(case.name) if case.name == self.name else case for case in self.cases]
+        revision = study.revision
+        with study.locked():  # so that no run renames the case in between
+            name = self._open_name()
+            # A verdict also takes in what has been typed into other cases' tables, which a drag need not wait for.
+            with nullcontext() if status == IN_PROGRESS else study.batch():
+                study.save_reading(name, self.observer, status=status, reason=reason, blind=self.blind, **work)
+        if status == IN_PROGRESS and study.revision == revision:
+            self.cases = [study.case(name) if case.name == name else case for case in self.cases]
+        else:
+            self.cases = study.cases()
         if status != IN_PROGRESS:
             self._logic.tell(STATE)

@@ -11,6 +11,7 @@ from echotrack.panel.controls import Form, connect, say, set_choices
 from echotrack.panel.logic import TrackerLogic
 
 NO_FOLDER = "Choose a folder first."
+NOTICES_SHOWN = 3
 
 
 class WorklistSection:
@@ -30,6 +31,8 @@ class WorklistSection:
         ui.on_click(ui.excludeButton, self._exclude)
         ui.on_click(ui.pairsButton, self._export_pairs)
         ui.on_click(ui.pagesButton, self._open_pages)
+        ui.on_click(ui.shareButton, self._share)
+        ui.on_click(ui.locateButton, self._locate)
         ui.on_click(ui.trainAcceptedButton, lambda: worklist.train(wait=False))
 
     def refresh(self) -> None:
@@ -47,7 +50,7 @@ class WorklistSection:
         tally = f"{counts[ACCEPTED]} accepted, {counts[EXCLUDED]} excluded, {left} to review."
         case = cases[names.index(worklist.name)] if worklist.name in names else None
         remark = "" if case is None else case.problem or ("" if worklist.blind else case.reason)
-        say(ui.tallyLabel, "\n".join(filter(None, [tally if cases else "", remark])))
+        say(ui.tallyLabel, "\n".join(filter(None, [tally if cases else "", remark, *self._notices()])))
         set_choices(ui.caseBox, ["No case open", *map(self._title, cases)], names.index(case.name) + 1 if case else 0)
         is_idle = not self.logic.tasks.queue, "Wait for the work under way."
         has_cases = (study, NO_FOLDER), (cases, "Press Track all first.")
@@ -69,7 +72,14 @@ class WorklistSection:
         ui.require(ui.excludeButton, is_open, (ui.reasonEdit.text.strip(), "Type the reason first."), is_idle)
         ui.require(ui.pairsButton, *has_cases, has_accepted)
         ui.require(ui.pagesButton, *has_cases, (not worklist.blind, "The reports would show earlier tracks."), is_idle)
+        ui.require(ui.shareButton, *has_cases, is_idle)
+        ui.require(ui.locateButton, *has_cases, is_idle)
         ui.require(ui.trainAcceptedButton, *has_cases, has_accepted, is_idle)
+
+    def _notices(self) -> list[str]:
+        notices = self.worklist.notices
+        more = len(notices) - NOTICES_SHOWN
+        return notices[:NOTICES_SHOWN] + ([f"And {more} more like these."] if more > 0 else [])
 
     def _title(self, case: StudyCase) -> str:
         doubt = "" if self.worklist.blind else ", failed" if case.automatic is None else ", doubtful" * case.doubtful
@@ -108,3 +118,11 @@ class WorklistSection:
 
     def _open_pages(self) -> None:
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.worklist.pages())))
+
+    def _share(self) -> None:
+        if folder := dialogs.choose_folder("Choose a new, empty folder for the copy"):
+            self.worklist.share(folder, wait=False)
+
+    def _locate(self) -> None:
+        if folder := dialogs.choose_folder("Choose the folder that holds the study's recordings now"):
+            self.worklist.locate(folder, wait=False)

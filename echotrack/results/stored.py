@@ -15,6 +15,7 @@ from echotrack.tracks.table import TRACK, csv_columns
 
 SUMMARY, RECORD, REPORT, THUMBNAIL = "summary.json", "record.json", "report.html", "thumbnail.jpg"
 FRAMES = "frames.csv"
+PAGE_NOTE = ".page.json"  # what the report beside it shows, so that an outdated one is known
 TRACK_TABLES = [TRACK, *(f"{name}.csv" for kind in KINDS.values() for name in kind.track_type.COMPANIONS)]
 
 

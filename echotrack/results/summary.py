@@ -20,6 +20,7 @@ from echotrack.tracks import Track
 from echotrack.version import __version__
 
 FORMAT_VERSION = 1
+IN_SLICER = "or in Slicer under Input > Set"
 PROVENANCE = ("format_version", "kind", "software_version", "settings", "model", "recording", "notes")
 
 
@@ -31,8 +32,10 @@ class RecordingFacts(TypedDict):
     size_px: list[int]
     spacing_mm: list[float] | None
     spacing_source: str
+    pixel_aspect: float | None  # of a cine: a pixel's height over its width. 0.1.0 did not store it.
     frame_rate_hz: float | None
     time_source: str
+    times_trusted: bool  # False where they may be an export's and not the scanner's. 0.1.0 did not store it.
 
 
 def build_summary(
@@ -78,19 +81,25 @@ def describe_recording(recording: Recording) -> RecordingFacts:
         size_px=list(recording.frames.shape[:0:-1]),
         spacing_mm=list(spacing) if spacing else None,
         spacing_source=_source(spacing is not None, recording.spacing_source),
+        pixel_aspect=getattr(recording, "pixel_aspect", None),
         frame_rate_hz=recording.fps,
         time_source=_source(recording.times_s is not None, recording.time_source),
+        times_trusted=recording.times_trusted,
     )
 
 
 def calibration_notes(recording: Recording) -> list[str]:
-    """What is left empty for want of calibration, and the option that supplies it."""
+    """What is left empty for want of calibration, and the option and the button that supply it."""
     described, notes = describe_recording(recording), []
     if described["spacing_mm"] is None:
         option = f"--spacing {' '.join(recording.AXES.upper())}"
-        notes.append(f"The spacing is {described['spacing_source']}. For millimetres, give it with {option}.")
+        notes.append(
+            f"The spacing is {described['spacing_source']}. For millimetres, give it with {option}, {IN_SLICER}."
+        )
     if recording.times_s is None and len(recording.frames) > 1:
-        notes.append(f"The frame rate is {described['time_source']}. For seconds and rates, give it with --fps.")
+        notes.append(
+            f"The frame rate is {described['time_source']}. For seconds and rates, give it with --fps, {IN_SLICER}."
+        )
     return notes
 
 

@@ -1,100 +1,167 @@
-"""`study.json`: which recordings belong to a study, and where each one is."""
+"""`study.json`, which lists a study's cases, and the key, which leads from a pseudonymised study back to its files."""
 
+import json
 import os
-from collections.abc import Sequence
-from itertools import count
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from echotrack.atomic import PathLike
-from echotrack.errors import ANOTHER_FOLDER, FileError, InputError, Remedy
-from echotrack.jobs.study.inputs import Input, files_under, name_digest
-from echotrack.results.stored import TRACK
-from echotrack.results.summary import FORMAT_VERSION, read_json, write_json
+from echotrack.atomic import PathLike, stamp, write_files
+from echotrack.errors import ANOTHER_FOLDER, FileError, InputError
+from echotrack.io.limits import decoding
+from echotrack.jobs.study.entries import Entry, Place
+from echotrack.jobs.study.folder import LOCK, PENDING, REGISTER, Change, locked
+from echotrack.jobs.study.migration import migrated
+from echotrack.kinds import KINDS
 
-REGISTER = "study.json"
+FORMAT_VERSION = 2
+DAMAGED = "is damaged; restore it from a backup."
 
 
 class Register:
     def __init__(self, folder: PathLike, *, create: str | None = None) -> None:
         """Open a study. With `create`, a kind, start one if there is none; nothing is written until `save`."""
         self.folder = Path(os.path.abspath(folder))  # noqa: PTH100, links are kept
-        if (self.folder / REGISTER).exists():
-            self._stored = read_json(self.folder / REGISTER)
-        elif create is None:
-            raise FileError(folder, "is not a study; give a folder of tracked results.")
-        elif self.folder.is_file():
+        self.kind = create or ""
+        self.entries: dict[str, Entry] = {}  # by the case's name, which is also its folder
+        self.places: dict[str, Place] = {}  # by id
+        self.key_id = ""  # only a pseudonymised study has one
+        self.reference_by = ""  # whether the entries' reference values are a "subject"'s or a "recording"'s
+        self.revision = 0  # rises whenever the above change
+        self._names: dict[str, str] = {}
+        self._stamp: object = None
+        self._is_locked = False
+        if self.folder.is_file():
             raise FileError(folder, "is a file", ANOTHER_FOLDER)
-        else:
-            self._stored = {"format_version": FORMAT_VERSION, "kind": create, "cases": {}}
-        self._enrolled: dict[str, dict[str, Any]] = {}
-        self.kind: str = self._stored["kind"]
+        self.refresh()
+        if not self.kind:
+            raise FileError(folder, "is not a study; give a folder that `track` wrote its results to.")
         if create not in (None, self.kind):
             raise FileError(folder, f"holds a {self.kind} study", ANOTHER_FOLDER)
 
     @property
-    def entries(self) -> dict[str, dict[str, Any]]:
-        return self._stored["cases"]
+    def key_path(self) -> Path | None:
+        """Beside the study, where a copy or a new name still finds it, and handing the study over does not."""
+        return self.folder.parent / f"echotrack-key-{self.key_id}.json" if self.key_id else None
 
-    def enrol(self, inputs: Sequence[Input], subjects: Sequence[str] | None) -> list[str]:
-        """Add recordings and return their names: their paths, or with `subjects` a pseudonym and a number."""
-        if any(("digest" in entry) != (subjects is not None) for entry in self.entries.values()):
-            raise FileError(self.folder, "would mix pseudonyms and file names", Remedy("keep to one", "subjects"))
-        known = {(entry["subject"], entry.get("digest")): name for name, entry in self.entries.items()}
-        names = []
-        for place, one in enumerate(inputs):
-            entry: dict[str, Any] = {"folder": self._relative(one.root), "problem": ""}
-            if subjects is None:
-                name = one.name
-                # Files in one folder are taken to be one subject's, and loose files to be one subject each.
-                entry |= {"subject": name.rpartition("/")[0] or name, "frames": list(map(self._relative, one.frames))}
-            else:
-                entry |= {"subject": subjects[place], "digest": name_digest(one.name)}
-                entry["frames"] = [name_digest(self._relative(frame)) for frame in one.frames]
-                free = (name for number in count(1) if (name := f"{subjects[place]}/{number}") not in self.entries)
-                name = known.get((subjects[place], entry["digest"])) or next(free)
-            self._enrolled[name] = entry
-            self.entries.setdefault(name, entry)
-            names.append(name)
-        return names
+    def pseudonymise(self) -> None:
+        self.key_id = self.key_id or uuid.uuid4().hex[:8]
 
-    def settle(self, name: str, problem: str) -> None:
-        """Note how a recording's run ended. An earlier result that was kept still names its own file."""
-        is_kept = problem and (self.folder / name / TRACK).exists()
-        self.entries[name] = {**(self.entries if is_kept else self._enrolled)[name], "problem": problem}
-
-    def save(self) -> None:
-        if (self.folder / REGISTER).exists():  # another run may have added to it since
-            ours = {name: self.entries[name] for name in self._enrolled}
-            self._stored["cases"] = read_json(self.folder / REGISTER)["cases"] | ours
-        write_json(self.folder / REGISTER, self._stored)
-
-    def source(self, name: str) -> Path | list[Path]:
-        """The recording's file or files, as the readers take them."""
-        entry = self._entry(name)
-        root = self._absolute(entry["folder"])
-        if "digest" not in entry:
-            return list(map(self._absolute, entry["frames"])) or root / name
-        if entry["frames"]:
-            found = [path for path in files_under(root) if name_digest(self._relative(path)) in entry["frames"]]
-            if len(found) == len(entry["frames"]):
-                return found
-        for path in files_under(root):
-            if not entry["frames"] and name_digest(path.relative_to(root).as_posix()) == entry["digest"]:
-                return path
-        raise FileError(root, f"no longer holds the recording of {name}; put it back, or track its new folder.")
-
-    def _entry(self, name: str) -> dict[str, Any]:
+    def entry(self, name: str) -> Entry:
         if name not in self.entries:
             raise InputError(f"The study has no recording named {name}.")
         return self.entries[name]
 
-    def _relative(self, path: Path) -> str:
-        """So that a study and its recordings can be moved together."""
-        try:
-            return Path(os.path.relpath(path, self.folder)).as_posix()
-        except ValueError:  # on another drive
-            return path.as_posix()
+    def name_of(self, case_id: str) -> str | None:
+        return self._names.get(case_id)
 
-    def _absolute(self, stored: str) -> Path:
-        return Path(os.path.normpath(self.folder / stored))
+    def refresh(self) -> None:
+        """Take in what others have saved."""
+        if not self._is_locked and (self.folder / PENDING).exists():
+            with self.locked():
+                return
+        now = stamp(self.folder / REGISTER)
+        if now is None or now == self._stamp:
+            return
+        stored = _read(self.folder / REGISTER)
+        with decoding(self.folder / REGISTER, DAMAGED):
+            self.kind = KINDS[stored["kind"]].name
+        if stored["format_version"] == FORMAT_VERSION:
+            self._load(stored)
+        elif self._is_locked or not os.access(self.folder, os.W_OK):
+            self._migrate(stored)
+        else:
+            with self.locked():
+                return
+        self._changed(stamp(self.folder / REGISTER) if self._is_locked else now)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Every change is made in here, on the study as it is now."""
+        if self._is_locked:
+            yield
+            return
+        with locked(self.folder):
+            self._is_locked = True
+            try:
+                self.refresh()
+                yield
+            except BaseException:
+                self._stamp = None  # what is in memory may never have been saved
+                raise
+            finally:
+                self._is_locked = False
+
+    def save(self, change: Change | None = None) -> None:
+        """Write the register, as one step with `change`."""
+        assert self._is_locked
+        cases = {name: _filled(entry) | {"content": entry.content} for name, entry in self.entries.items()}
+        places = {
+            entry.id: _filled(self.places[entry.id]) for entry in self.entries.values() if entry.id in self.places
+        }
+        stored: dict[str, Any] = {"kind": self.kind, "key_id": self.key_id, "reference_by": self.reference_by}
+        stored["cases"] = cases
+        if self.key_path is None:
+            stored["places"] = places
+        elif (shared := self._key_places()) | places != shared:  # copies of a study share its key
+            write_files(self.key_path.parent, {self.key_path.name: _json({"places": shared | places})})
+        change = change or Change(self.folder)
+        change.write("", {REGISTER: _json(stored)})
+        change.commit()
+        self._changed(stamp(self.folder / REGISTER))
+
+    def dissolve(self, *, with_folder: bool) -> None:
+        """Leave no trace of a study that has no cases."""
+        with self.locked():
+            if self.entries:
+                return
+            for path in filter(None, (self.folder / REGISTER, self.key_path)):
+                path.unlink(missing_ok=True)
+        with suppress(OSError):  # another run has started on it
+            (self.folder / LOCK).unlink()
+            if with_folder:
+                self.folder.rmdir()
+
+    def _load(self, stored: Mapping[str, Any]) -> None:
+        with decoding(self.folder / REGISTER, DAMAGED):
+            self.key_id, self.reference_by = stored["key_id"], stored["reference_by"]
+            self.entries = {name: Entry(**entry) for name, entry in stored["cases"].items()}
+            places = self._key_places() if self.key_id else stored["places"]
+            self.places = {case_id: Place(**{"name": "", **place}) for case_id, place in places.items()}
+        if any(Path(name).is_absolute() or ".." in Path(name).parts for name in self.entries):
+            raise FileError(self.folder / REGISTER, DAMAGED)
+
+    def _migrate(self, stored: Mapping[str, Any]) -> None:
+        """A study that cannot be written is migrated in memory only."""
+        change = Change(self.folder)
+        self.entries, self.places = migrated(self.folder, stored["cases"], change)
+        if any("digest" in entry for entry in stored["cases"].values()):
+            self.pseudonymise()
+        if self._is_locked:
+            self.save(change)
+
+    def _key_places(self) -> dict[str, Any]:
+        return _read(self.key_path)["places"] if self.key_path and self.key_path.exists() else {}
+
+    def _changed(self, now: object) -> None:
+        self._names = {entry.id: name for name, entry in self.entries.items()}
+        self._stamp = now
+        self.revision += 1
+
+
+def _filled(record: Entry | Place) -> dict[str, Any]:
+    return {name: value for name, value in vars(record).items() if value}
+
+
+def _json(content: Mapping[str, Any]) -> bytes:
+    return (json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1) + "\n").encode()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with decoding(path, DAMAGED):
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise FileError(path, "is of a newer format; upgrade EchoTrack to use it.")
+    return content

@@ -12,7 +12,9 @@ import numpy as np
 from echotrack.cases import Table
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
-from echotrack.jobs.learning import labelled_cases
+from echotrack.jobs.learning import labelled_cases, train_and_save
+from echotrack.jobs.study import Study
+from echotrack.jobs.study.enrolment import relink
 from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.exchange import Call
 from echotrack.kinds import KINDS
@@ -101,26 +103,43 @@ class Jobs:
     def train(self, folder: Path, **options: Any) -> tuple[Path, int]:
         """The new model's path, beside any earlier ones, and the number of subjects that it learnt from."""
         cases = labelled_cases(self.kind, folder)
-        model = self.kind.library().train(cases, progress=self.progress, **options)
         path = next(path for number in count(1) if not (path := folder / f"model-{number}.npz").exists())
-        model.save(path)
+        train_and_save(self.kind, cases, path, progress=self.progress, **options)
         return path, len({case.subject for case in cases})
 
     def cross_validate(self, folder: Path, **options: Any) -> list[Table]:
         return list(self.kind.library().evaluate(labelled_cases(self.kind, folder), progress=self.progress, **options))
 
-    def track_study(self, recordings: Path, out: Path, options: Mapping[str, Any]) -> list[InputError]:
+    def track_study(
+        self, recordings: Path, out: Path, options: Mapping[str, Any]
+    ) -> tuple[list[InputError], list[str]]:
+        """The failures, and what else the user should know."""
         from echotrack.jobs.cohort import track_study
 
-        return track_study(
-            self.kind.name, [recordings], out, options, threads=options.get("threads"), progress=self.progress
-        )
+        notices: list[str] = []
+        how: dict[str, Any] = {"threads": options.get("threads"), "progress": self.progress, "notify": notices.append}
+        return track_study(self.kind.name, [recordings], out, options, **how), notices
 
-    def refresh_pages(self, out: Path) -> Path:
-        from echotrack.jobs.cohort import INDEX, refresh_pages
+    def refresh_pages(self, out: Path) -> list[str]:
+        from echotrack.jobs.cohort import refresh_pages
 
-        refresh_pages(out, progress=self.progress)
-        return out / INDEX
+        notices: list[str] = []
+        refresh_pages(out, progress=self.progress, notify=notices.append)
+        return notices
+
+    def share_study(self, folder: Path, out: Path, subjects: Path | None) -> list[str]:
+        from echotrack.jobs.sharing import share_study
+
+        notices: list[str] = []
+        share_study(folder, out, subjects=subjects, progress=self.progress, notify=notices.append)
+        return notices
+
+    def locate(self, folder: Path, name: str) -> Path | list[Path]:
+        """Here, because it may have to read a large file to know it."""
+        return Study(folder).source(name)
+
+    def relink(self, folder: Path, recordings: Path) -> int:
+        return relink(Study(folder), recordings, self.progress)
 
     def _make_room(self) -> None:
         while len(self._held) >= RECORDINGS_HELD:

@@ -1,0 +1,116 @@
+"""The table that gives recordings their pseudonyms, and keeping files' names out of what it and people say."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from echotrack.errors import FileError, blaming
+from echotrack.io.datasets import check_subject
+from echotrack.io.tables import Row, read_rows
+from echotrack.jobs.study.inputs import Input
+
+REQUIRED = ("file", "subject")
+# Columns that identify a person whatever the files are called.
+IDENTIFYING = re.compile(
+    r"(^|_)((sur|fore|first|last|full|family|given|file|patient)?name|patient|mother|initials|dob|birth_?date"
+    r"|date_of_birth|born|mrn|nhs|ssn|accession|hospital_(no|number|id)|record_(no|number)|address|postcode|zip"
+    r"|phone|e_?mail|path|folder)($|_(?!age|weight|height|bmi|sex|group))"
+)
+TELLING_WORD = re.compile(r"[^\W\d_]{3,}|\d{5,}")  # shorter ones turn up in any text by chance
+REMOVED = "[name]"
+
+
+class Subject(NamedTuple):
+    pseudonym: str
+    carried: dict[str, str | float]  # the row's further columns
+
+
+def read_subjects(
+    path: Path, inputs: Sequence[Input], notify: Callable[[str], None] = lambda notice: None
+) -> list[Subject]:
+    """Each input's subject. A row names a file or folder by its path, or by enough of its end to tell it apart."""
+    rows = _matching_rows(path, inputs)
+    carried: list[dict[str, str | float]] = [{} for _ in rows]
+    names = Names(inputs, but=(row.text("subject") for row in rows))
+    for column in (name for name in (rows[0].cells if rows else ()) if name and name not in REQUIRED):
+        if IDENTIFYING.search(column) or any(map(names.are_in, (row.text(column) for row in rows))):
+            notify(f"{path}: the column `{column}` is left out of the study, as it could name a file or a person.")
+            continue
+        values = _column(path, column)
+        for cells, row in zip(carried, rows, strict=True):
+            cells |= {column: values[row.line]} if row.line in values else {}
+    return [Subject(row.text("subject"), cells) for row, cells in zip(rows, carried, strict=True)]
+
+
+class Names:
+    """The names of some recordings and their folders, and the words in them."""
+
+    def __init__(self, inputs: Iterable[Input], but: Iterable[str] = ()) -> None:
+        allowed = {_folded(name) for name in but}
+        self._whole: set[str] = set()
+        self._words: set[str] = set()
+        for one in inputs:
+            for name in map(_folded, (one.root.name, *PurePosixPath(one.name).parts, *(f.name for f in one.frames))):
+                stem = re.sub(r"(\.[a-z]\w{1,4})+$", "", name)
+                if stem not in allowed:
+                    self._whole |= {name} if name != stem or not name.replace(".", "").isdigit() else set()
+                    self._words |= set(TELLING_WORD.findall(stem))
+
+    def are_in(self, text: str) -> bool:
+        folded = _folded(text)
+        return (len(folded) > 1 and folded in self._whole) or not self._words.isdisjoint(TELLING_WORD.findall(folded))
+
+    def removed_from(self, text: str) -> str:
+        """A name takes with it all that is joined to it, such as a number or an extension."""
+        return re.sub(r"\S*[^\s.,;:]", lambda run: REMOVED if self.are_in(run[0]) else run[0], text)
+
+
+def _matching_rows(path: Path, inputs: Sequence[Input]) -> list[Row]:
+    rows: dict[tuple[str, ...], Row] = {}
+    for row in read_rows(path, REQUIRED):
+        parts = _parts(row.text("file"))
+        if not parts or not row.text("subject"):
+            raise row.error("a file or its subject is empty; fill in both.")
+        with blaming(f"{path} line {row.line}"):
+            check_subject(row.text("subject"))
+        if rows.setdefault(parts, row).text("subject") != row.text("subject"):
+            raise row.error(f"this file has another subject on line {rows[parts].line}; keep one.")
+
+    matches = []
+    for one in inputs:
+        parts, depth = _parts(one.path.as_posix()), len(_parts(one.root.as_posix()))
+        # The file before its folders; the path from the common folder before any other ending.
+        endings = ((start, end) for end in range(len(parts), 0, -1) for start in (depth, *range(end)))
+        match = next(((start, end) for start, end in endings if parts[start:end] in rows), None)
+        if match is None:
+            raise FileError(path, f"does not list {one.name}; add a row for it or for its folder.")
+        matches.append((parts[match[0] : match[1]], parts[: match[1]]))
+    for key, places in Counter(key for key, _ in set(matches)).items():
+        if places > 1:
+            raise rows[key].error(f"{rows[key].text('file')} is the name of {places} files or folders; give its path.")
+    return [rows[key] for key, _ in matches]
+
+
+def _column(path: Path, column: str) -> dict[int, str | float]:
+    """Its filled cells by line: numbers if all are, so that they lose a decimal comma, and otherwise text."""
+    rows = read_rows(path, REQUIRED, numeric=[column])
+    texts: dict[int, str | float] = {row.line: row.text(column) for row in rows if row.text(column)}
+    if any(re.match(r"0\d|\d{16}", str(text)) for text in texts.values()):  # a code, whose digits all matter
+        return texts
+    try:
+        return {row.line: number for row in rows if math.isfinite(number := row.number(column))}
+    except FileError:
+        return texts
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return PurePosixPath(unicodedata.normalize("NFKC", path).replace("\\", "/").casefold()).parts
+
+
+def _folded(text: str) -> str:
+    """Without case or accents: a scanner writes MULLER for Müller."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c)).strip()
