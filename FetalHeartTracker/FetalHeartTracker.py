@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 # An installed extension has the library beside this file. A checkout has it one folder up.
@@ -11,11 +12,12 @@ CHECKOUT = Path(__file__).absolute().parent.parent
 if (CHECKOUT / "echotrack").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from echotrack.panel.file_reader import FileReader  # noqa: E402
 from echotrack.panel.module import PanelWidget, describe, self_test  # noqa: E402
 from echotrack.scene.layouts import ONE_SLICE  # noqa: E402
 
 SAMPLE = "Fetal heart phantom"
-HELP = """
+HELP = _("""
 <p>Finds the fetal heart in a 2D ultrasound clip and follows its position, orientation, view and beat.</p>
 <ol>
 <li><b>Open file</b>, or try the <b>Sample</b>.</li>
@@ -24,8 +26,7 @@ and yellow in the three-vessel view. The arrowhead points outwards in systole an
 <li>Drag whatever is wrong. What you set is an anchor: it is kept, and the frames around it are tracked again.</li>
 <li><b>Export</b> the track and the measurements.</li>
 </ol>
-<p>Rest the mouse on any control for help. The tutorial is docs/tutorial-fetal.md in EchoTrack's source.</p>
-"""
+""")
 
 
 class FetalHeartTracker(ScriptedLoadableModule):
@@ -41,6 +42,10 @@ class FetalHeartTrackerWidget(PanelWidget):
         from FetalHeartTrackerLib.panel import FetalPanel
 
         return FetalPanel(FetalLogic(SAMPLE), Path(self.resourcePath("UI/FetalHeartTracker.ui")))
+
+
+class FetalHeartTrackerFileReader(FileReader):
+    module, takes_volumes = "FetalHeartTracker", False
 
 
 class FetalHeartTrackerTest(ScriptedLoadableModuleTest):

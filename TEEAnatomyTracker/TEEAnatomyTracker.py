@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 # An installed extension has the library beside this file. A checkout has it one folder up.
@@ -11,11 +12,12 @@ CHECKOUT = Path(__file__).absolute().parent.parent
 if (CHECKOUT / "echotrack").is_dir() and str(CHECKOUT) not in sys.path:
     sys.path.insert(0, str(CHECKOUT))
 
+from echotrack.panel.file_reader import FileReader  # noqa: E402
 from echotrack.panel.module import PanelWidget, describe, self_test  # noqa: E402
 from echotrack.scene.layouts import FOUR_UP  # noqa: E402
 
 SAMPLE = "Aortic root phantom"
-HELP = """
+HELP = _("""
 <p>Follows the three hinges of the aortic valve through a 4D transoesophageal echo, and measures the annulus.</p>
 <ol>
 <li><b>Open file</b>, or try the <b>Sample</b>.</li>
@@ -24,8 +26,7 @@ HELP = """
 it is kept, and the frames around it are tracked again.</li>
 <li><b>Export</b> the track and the measurements.</li>
 </ol>
-<p>Rest the mouse on any control for help. The tutorial is docs/tutorial-tee.md in EchoTrack's source.</p>
-"""
+""")
 
 
 class TEEAnatomyTracker(ScriptedLoadableModule):
@@ -41,6 +42,10 @@ class TEEAnatomyTrackerWidget(PanelWidget):
         from TEEAnatomyTrackerLib.panel import TeePanel
 
         return TeePanel(TeeLogic(SAMPLE), Path(self.resourcePath("UI/TEEAnatomyTracker.ui")))
+
+
+class TEEAnatomyTrackerFileReader(FileReader):
+    module, takes_volumes = "TEEAnatomyTracker", True
 
 
 class TEEAnatomyTrackerTest(ScriptedLoadableModuleTest):

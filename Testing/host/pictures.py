@@ -13,13 +13,9 @@ from host.user import User
 PANEL_WIDTH = 440
 
 
-def panel_picture(user):
-    window = user.shell.window
-    window.setFixedWidth(PANEL_WIDTH)
-    user.tick()
-    window.resize(PANEL_WIDTH, window.layout().totalHeightForWidth(PANEL_WIDTH))
-    user.tick()
-    return np.array(ImageQt.fromqpixmap(window.grab()).convert("RGB"))
+def panel_picture(user, width=PANEL_WIDTH):
+    user.narrow_panel(width)
+    return np.array(ImageQt.fromqpixmap(user.shell.panels.grab()).convert("RGB"))
 
 
 def views_picture(user, rows, width, height):

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shlex
 import sys
 import types
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import slicer
 import slicer.util
+import vtk
 
 from host import engine, qt_rules
 
@@ -44,12 +46,15 @@ class Shell:
 
     def __init__(self, home: Path):
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        os.environ["XDG_DATA_HOME"] = str(home)
         qt = self.qt = sys.modules["qt"] = qt_rules.build()
         self.application = qt.QApplication([])
         self.application.setStyle("Fusion")
-        self.window = qt.QWidget()
-        self.window.setLayout(qt.QVBoxLayout())
-        self.window.layout().setContentsMargins(0, 0, 0, 0)
+        self.window, self.panels = qt.QMainWindow(), qt.QWidget()
+        self.panels.setLayout(qt.QVBoxLayout())
+        self.panels.layout().setContentsMargins(0, 0, 0, 0)
+        self.window.setCentralWidget(self.panels)
+        self.window.resize(440, 800)
         slicer.mrmlScene, self.logic, self.logics = engine.start(home)
         self.scene = slicer.mrmlScene
         self.views = {name: engine.SliceView(self.logic, name) for name in engine.SLICES}
@@ -59,6 +64,7 @@ class Shell:
         self.consents = True
         self._stand_in_for_application(home)
         self._stand_in_for_dialogs()
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, _remove_from_hierarchy)
         self._playback = qt.QTimer()
         self._playback.timeout.connect(self.logics["Sequences"].UpdateAllProxyNodes)
         self._playback.start(20)
@@ -81,18 +87,50 @@ class Shell:
             holder = self.qt.QWidget()
             holder.setLayout(self.qt.QVBoxLayout())
             holder.hide()
-            self.window.layout().addWidget(holder)
+            self.panels.layout().addWidget(holder)
             self.widgets[name] = getattr(sys.modules[name], f"{name}Widget")(holder)
             self.widgets[name].setup()
         return self.widgets[name]
 
     def select_module(self, name):
         chosen = self.widget(name)
-        for widget in self.widgets.values():
+        for widget in sorted(self.widgets.values(), key=lambda widget: widget is chosen):
             widget.parent.setVisible(widget is chosen)
         self.window.activateWindow()
         chosen.enter()
         return chosen
+
+    def drop(self, path):
+        """As Add Data does: the highest bid wins, and Slicer's volume reader bids for any file. Gives the errors."""
+        errors = []
+        messages = types.SimpleNamespace(AddMessage=lambda kind, text: errors.append(text))
+        parent = types.SimpleNamespace(userMessages=lambda: messages, loadedNodes=[])
+        readers = [getattr(sys.modules[name], f"{name}FileReader")(parent) for name in MODULES]
+        best = max(readers, key=lambda reader: reader.canLoadFileConfidence(str(path)))
+        if best.canLoadFileConfidence(str(path)) < 0.6:
+            return ["left to Slicer"]
+        assert best.load({"fileName": str(path)}) == bool(parent.loadedNodes) != bool(errors)
+        return errors
+
+    def save_data(self, folder):
+        """File > Save Data as it comes: a `.mrml` with a file for each node, by the dialog's rules. Gives the files."""
+        self.scene.SetRootDirectory(str(folder))
+        self.scene.SetURL(str(folder / "scene.mrml"))
+        written = []
+        for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
+            if not node.GetSaveWithScene() or not node.AddDefaultStorageNode() or node.GetStorageNode() is None:
+                continue
+            storage = node.GetStorageNode()
+            extension = f".{storage.GetDefaultWriteFileExtension()}"
+            name = re.sub(r"[^A-Za-z0-9 \-_.()$!~#'%^{}]", "", node.GetName()).strip()
+            while name.endswith(extension):
+                name = name.removesuffix(extension)
+            written.append(folder / f"{name}{extension}")
+            storage.ResetFileNameList()
+            storage.SetFileName(str(written[-1]))
+            storage.WriteData(node)
+        assert self.scene.Commit()
+        return written
 
     def quit(self):
         for widget in self.widgets.values():
@@ -101,13 +139,11 @@ class Shell:
     def _stand_in_for_application(self, home):
         base_classes = (ScriptedLoadableModule, ScriptedLoadableModuleWidget, ScriptedLoadableModuleTest)
         _add_module("slicer.ScriptedLoadableModule", **{cls.__name__: cls for cls in base_classes})
-        _add_module("slicer.i18n", tr=lambda text: text)
         _add_module(
             "SampleData", SampleDataLogic=types.SimpleNamespace(registerCustomSampleDataSource=self._add_sample)
         )
         slicer.app = types.SimpleNamespace(
             applicationLogic=lambda: self.logic,
-            slicerUserSettingsFilePath=str(home / "Slicer.ini"),
             connect=lambda signal, callback: {"startupCompleted()": self._on_startup}[signal].append(callback),
         )
         slicer.modules = types.SimpleNamespace(
@@ -146,6 +182,18 @@ class Shell:
         self.samples[sampleName] = lambda: customDownloader(None)
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_from_hierarchy(scene, event, node):
+    """The desktop's Subject Hierarchy plugin logic does this."""
+    if not scene.IsClosing() and not node.IsA("vtkMRMLSubjectHierarchyNode"):
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
+
+
 def _add_module(name, **members):
     sys.modules[name] = types.ModuleType(name)
     vars(sys.modules[name]).update(members)
+
+
+_add_module("slicer.i18n", tr=lambda text: text)  # now, so that a test's file can import from echotrack.scene

@@ -84,6 +84,14 @@ class User:
         assert control.isEnabled(), f"{name} is disabled: {control.toolTip}"
         return control
 
+    def narrow_panel(self, width):
+        """Give the panel this width, and the height that it then asks for."""
+        panels = self.shell.panels
+        panels.setFixedWidth(width)
+        self.tick()
+        panels.setFixedHeight(panels.layout().totalHeightForWidth(width))
+        self.tick()
+
     def tick(self):
         QTest.qWait(25)
 

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from host.shell import Shell
 
 
 def pytest_collection_modifyitems(items):
@@ -12,8 +13,6 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def shell(tmp_path_factory):
-    from host.shell import Shell
-
     installed = os.environ.get("ECHOTRACK_INSTALLED_EXTENSION")
     shell = Shell(tmp_path_factory.mktemp("slicer"))
     shell.load_modules(installed and Path(installed))
@@ -31,6 +30,7 @@ def open_module(shell, monkeypatch):
     shell.consents = True
     yield lambda name: User(shell, name)
     shell.scene.Clear(False)
+    shell.scene.SetURL("")
     for widget in shell.widgets.values():
         widget.logic.cancel()
         widget.logic.scene.settings.clear()

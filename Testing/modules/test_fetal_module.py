@@ -127,11 +127,11 @@ def test_a_cine_from_the_dicom_module_gets_its_calibration_back_from_its_file(fe
         slicer.util.updateVolumeFromArray(volume, frame[None])
         sequence.SetDataNodeAtValue(volume, str(number))
     fetal.settle()
-    assert fetal["calibrationLabel"].text == (
-        "Spacing 0.3 x 0.2 mm (DICOM PixelSpacing)\nFrame rate 25 a second (DICOM FrameTime)"
-    )
+    assert fetal["calibrationLabel"].text == "Spacing 0.3 x 0.2 mm\n25 frames a second"
+    assert "DICOM PixelSpacing" in fetal["calibrationLabel"].toolTip
+    assert fetal.reading.volume.GetSpacing()[:2] == pytest.approx([0.3, 0.2])  # so that Slicer's ruler agrees
     fetal.logic.mark(x_px=150, y_px=120, radius_px=40, orientation_deg=90)
-    assert fetal.marker("handles")[1] == pytest.approx([-150, -60, 0])  # 40 wide pixels are 60 short ones
+    assert fetal.marker("handles")[1] == pytest.approx([-45, -12, 0])  # 40 wide pixels are 60 short ones
     track = fetal.logic.track()
     cine = echotrack.read_cine(tmp_path / "IM0001")
     cine = replace(cine, **cine_pixels(tmp_path, dataset.pixel_array, cine.times_s))  # decoded as the scene's were
@@ -146,4 +146,4 @@ def test_a_new_frame_rate_never_leaves_the_old_heart_rate_on_show(fetal, tmp_pat
     assert np.isnan(fetal.reading.track.heart_rate_bpm).all()
     fetal.settle()
     assert fetal.reading.summary["heart_rate_bpm"] == pytest.approx(1.2 * rate, rel=0.05)
-    assert "given by the user" in fetal["calibrationLabel"].text
+    assert "given by the user" in fetal["sourcesLabel"].text

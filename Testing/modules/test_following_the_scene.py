@@ -61,7 +61,7 @@ def test_each_recording_keeps_its_own_track_and_only_its_overlay_shows(fetal, tm
     outline = first.layers["outline"].proxy
     slicer.mrmlScene.RemoveNode(first.images)
     fetal.settle()
-    assert (fetal.reading, fetal["recordingBox"].count) == (second, 1)
+    assert (fetal.reading, fetal.logic.scene.recordings) == (second, [second.images])
     assert not slicer.mrmlScene.IsNodePresent(outline)
 
 

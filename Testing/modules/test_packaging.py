@@ -67,6 +67,12 @@ def test_the_whole_job_runs_from_the_installed_layout(installed, tmp_path):
     assert (run.returncode, "3 passed" in run.stdout) == (0, True), run.stdout[-4000:]
 
 
+def test_the_manual_is_installed_with_its_pictures(installed):
+    for name in ("tutorial-fetal.md", "tutorial-tee.md"):
+        pictures = re.findall(r"!\[.*?\]\((.*?)\)", (installed / "docs" / name).read_text())
+        assert [picture for picture in pictures if not (installed / "docs" / picture).is_file()] == []
+
+
 def test_slicer_finds_exactly_the_two_modules_in_either_layout(installed):
     """By Slicer's rules: a dropped folder is searched one level down, and every `.py` in a module folder is loaded."""
     folders = [CHECKOUT, *(path for path in CHECKOUT.iterdir() if not (path / "__init__.py").exists())]
@@ -99,7 +105,8 @@ def test_the_catalogue_entry_and_its_pictures_match_the_cmake_file():
     cmake = (CHECKOUT / "CMakeLists.txt").read_text()
     entry = json.loads((CHECKOUT / "Resources" / f"{re.search(r'project[(](.*)[)]', cmake)[1]}.json").read_text())
     assert f'"{entry["scm_url"].removesuffix(".git")}"' in cmake
-    pictures = re.findall(r"raw/main/(\S+?\.png)", cmake)
+    assert entry["scm_url"].endswith("/SlicerEchoTrack.git")
+    pictures = re.findall(r"https://[^$\s]+/SlicerEchoTrack/main/(\S+?\.png)", cmake)  # its checker expands no variable
     assert [(CHECKOUT / path).is_file() for path in pictures] == [True] * 3
 
 

@@ -38,7 +38,7 @@ def export_save_and_reopen(user, role, folder):
     summary = json.loads((folder / "out/summary.json").read_text())
     assert (summary["found"], summary["anchor_count"]) == (True, len(track.anchors()))
     assert summary["model"]["sha256"]
-    assert len(echotrack.read_track(folder / f"out/frame-{frame}.mrk.json", frame=frame)) >= 2
+    assert set(echotrack.read_track(folder / f"out/frame-{frame}.mrk.json").frame) == {frame}
 
     assert user.shell.scene.WriteToMRB(str(folder / "scene.mrb"))
     user.close_scene()

@@ -8,8 +8,10 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.panel import dialogs
+from echotrack.panel.keys import Keys
 
 Widget = Any  # PythonQt's classes carry no type information
 
@@ -17,34 +19,31 @@ Widget = Any  # PythonQt's classes carry no type information
 class Form:
     """The widgets of a Qt Designer file, as attributes."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keys: Keys) -> None:
         self.widget = slicer.util.loadUI(str(path))
         self._widgets = slicer.util.childWidgetVariables(self.widget)
         self._tips: dict[str, str] = {}
         self._missing: dict[str, str] = {}
-        self._shortcuts: list[Any] = []
+        self._keys = keys
 
     def __getattr__(self, name: str) -> Widget:
         return getattr(self._widgets, name)
 
     def on_click(self, button: Widget, action: Callable[[], object], *keys: str) -> None:
-        """The keys press the button, and so work only while it is enabled and on screen."""
+        """The keys press the button, and so work only while it is enabled."""
 
         def clicked() -> None:
             # Leaving a box commits what was typed in it, and gives the keys back to the shortcuts.
             typing_in = qt.QApplication.focusWidget()
-            if isinstance(typing_in, (qt.QLineEdit, qt.QAbstractSpinBox)):
+            if isinstance(typing_in, (qt.QLineEdit, qt.QAbstractSpinBox, qt.QComboBox)):
                 typing_in.clearFocus()
             action()
 
         connect(button.clicked, clicked)
         for key in keys:
-            shortcut = qt.QShortcut(qt.QKeySequence(key), button)
-            shortcut.setContext(qt.Qt.ApplicationShortcut)
-            shortcut.activated.connect(lambda *_: button.click())
-            self._shortcuts.append(shortcut)
+            self._keys.add(key, button.click)
         if keys:
-            button.setToolTip(f"{button.toolTip} Key: {' or '.join(keys)}.")
+            button.setToolTip(f"{button.toolTip} " + _("Key: {keys}").format(keys=" / ".join(keys)))
 
     def require(self, widget: Widget, *conditions: tuple[object, str]) -> str:
         """Enable `widget` if every condition holds. Otherwise its tooltip starts with what is missing."""

@@ -4,31 +4,57 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.errors import Cancelled, InputError
 from echotrack.jobs.worker.client import WorkerError
 
 TITLE = "EchoTrack"
+DOCS = Path(__file__).absolute().parents[2] / "docs"  # the same place in a checkout and in an installed extension
+PAGE_SIZE_PX = (900, 700)
 # Where the panel has the setting of a remedy.
 CONTROLS = {
-    **dict.fromkeys(("spacing", "fps", "frames"), "Input > Set"),
-    **dict.fromkeys(("method", "threads"), "Advanced"),
-    "fetal": "the Fetal Heart Tracker module",
-    "tee": "the TEE Anatomy Tracker module",
+    **dict.fromkeys(("spacing", "fps", "frames"), _("Input > Set")),
+    **dict.fromkeys(("method", "threads"), _("Advanced")),
+    "as_sequence": _("Open file, choosing all of them"),
+    "fetal": _("the Fetal Heart Tracker module"),
+    "tee": _("the TEE Anatomy Tracker module"),
 }
+
+
+def in_words(error: Exception) -> str:
+    return error.worded(CONTROLS.get) if isinstance(error, InputError) else str(error)
+
+
+def show_page(name: str, parent: Any) -> None:
+    """A page of the manual, in a window of its own. Links lead on to the other pages."""
+    page = qt.QTextBrowser(parent)
+    page.setWindowFlags(qt.Qt.Window)
+    page.setAttribute(qt.Qt.WA_DeleteOnClose)
+    page.setWindowTitle(TITLE)
+    page.setOpenExternalLinks(True)
+    page.setSearchPaths([str(DOCS)])
+    page.setSource(qt.QUrl.fromLocalFile(str(DOCS / name)))
+    page.resize(*PAGE_SIZE_PX)
+    page.show()
+
+
+def tell(text: str) -> None:
+    slicer.util.messageBox(text, windowTitle=TITLE, icon=qt.QMessageBox.Information, textFormat=qt.Qt.PlainText)
 
 
 def show_error(error: Exception) -> None:
     if isinstance(error, InputError | OSError):
-        text, details = error.worded(CONTROLS.get) if isinstance(error, InputError) else str(error), {}
+        text, details = in_words(error), {}
     elif isinstance(error, WorkerError):
         text, details = str(error), {"detailedText": error.details}
     else:
         text, details = (
-            "EchoTrack met a fault of its own.",
+            _("EchoTrack met a fault of its own."),
             {"detailedText": "".join(traceback.format_exception(error))},
         )
     # Slicer's own errorDisplay would copy the message, and a file name in it may be a patient's, to the log.

@@ -5,6 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
 from echotrack.panel import dialogs
@@ -13,7 +15,7 @@ from echotrack.panel.logic import TrackerLogic
 from echotrack.results.summary import describe_recording
 from echotrack.scene.reading import Reading
 
-NO_RECORDING = "Open a file or the sample first."
+NO_RECORDING = _("Open a file or the sample first.")
 
 
 class InputSection:
@@ -21,11 +23,15 @@ class InputSection:
         self.ui, self.logic = ui, logic
         self._spacing = [ui.spacingX, ui.spacingY, ui.spacingZ][: len(logic.kind.track_type.RECORDING.AXES)]
         self._shown_for: object = None
+        self._choices: list[Any] = []
+        self._about_model = ""
         ui.spacingZ.setVisible(ui.spacingZ in self._spacing)
         ui.calibrationForm.hide()
         connect(ui.recordingBox.currentIndexChanged, self._chosen)
         connect(ui.calibrateButton.toggled, lambda: ui.calibrationForm.setVisible(ui.calibrateButton.isChecked()))
         ui.on_click(ui.openButton, self._open)
+        connect(ui.modelLabel.linkActivated, lambda: dialogs.tell(self._about_model))
+        ui.on_click(ui.removeButton, self._remove)
         ui.on_click(ui.sampleButton, lambda: logic.sample(wait=False))
         ui.on_click(ui.applyCalibrationButton, self._apply)
         ui.on_click(ui.chooseModelButton, self._choose_model)
@@ -34,46 +40,58 @@ class InputSection:
 
     def refresh(self) -> None:
         ui, logic, reading = self.ui, self.logic, self.logic.current
-        recordings = logic.scene.recordings
-        names = [sequence.GetName() or "Unnamed" for sequence in recordings]
-        set_choices(
-            ui.recordingBox, names or ["No recording yet"], recordings.index(logic.scene.selected) if names else 0
-        )
-        ui.require(ui.recordingBox, (names, NO_RECORDING))
+        scene = logic.scene
+        self._choices = [*(scene.recordings or [None]), *scene.volumes]
+        names = [(node.GetName() or _("Unnamed")) if node else _("No recording yet") for node in self._choices]
+        set_choices(ui.recordingBox, names, self._choices.index(scene.selected))
+        ui.require(ui.recordingBox, (any(self._choices), NO_RECORDING))
+        ui.require(ui.removeButton, (scene.selected, NO_RECORDING))
         ui.require(ui.calibrateButton, (reading, NO_RECORDING))
         ui.require(ui.applyCalibrationButton, (reading, NO_RECORDING))
-        ui.calibrationLabel.setText(_calibration(reading) if reading else logic.unusable or NO_RECORDING)
+        how_to_start = _("Choose a volume from the list, or open a file.") if scene.volumes else NO_RECORDING
+        ui.calibrationLabel.setText(_calibration(reading) if reading else logic.unusable or how_to_start)
+        sources = _sources(reading) if reading else ""
+        ui.calibrationLabel.setToolTip(sources)
+        ui.sourcesLabel.setText(sources)
         if reading is not None and self._shown_for != (reading, reading.state.options):
             self._shown_for = reading, reading.state.options
             self._show_options(reading)
         model = logic.settings["model"]
-        description, model_problem = _model(
-            logic.kind.name, model, model and Path(model).exists() and Path(model).stat().st_mtime
-        )
-        ui.modelName.setText(f"Model: {Path(model).name if model else 'bundled'}")
-        say(ui.modelLabel, description)
-        ui.require(ui.bundledModelButton, (model, "The bundled model is in use."))
+        modified = model and Path(model).exists() and Path(model).stat().st_mtime
+        self._about_model, model_problem = _model(logic.kind.name, model, modified)
+        ui.modelName.setText(_("Model: {name}").format(name=Path(model).name if model else _("bundled")))
+        caveat = _('Your own model: <a href="#">limits</a>') if model else _('Not fully validated: <a href="#">why</a>')
+        ui.modelLabel.setText("" if model_problem else caveat)
+        ui.modelLabel.setToolTip(f"<p>{html.escape(self._about_model)}</p>")
+        ui.require(ui.bundledModelButton, (model, _("The bundled model is in use.")))
         is_tracking = any(task.section == "track" and task.subject is reading for task in logic.tasks.queue)
         has_spacing = reading is None or not reading.recording.lacks_spacing
         missing = ui.require(
             ui.trackButton,
             (reading, NO_RECORDING),
-            (has_spacing, "The spacing is unknown: give it under Input, with Set."),
+            (has_spacing, _("The spacing is unknown: give it under Input, with Set.")),
             (not model_problem, model_problem),
-            (not is_tracking, "Tracking is under way."),
+            (not is_tracking, _("Tracking is under way.")),
         )
-        ui.trackButton.setText("Track again" if reading and reading.state.result is not None else "Track")
+        ui.trackButton.setText(_("Track again") if reading and reading.state.result is not None else _("Track"))
         say(ui.outcomeLabel, "" if reading is None or is_tracking else missing or _outcome(reading))
 
     def _chosen(self) -> None:
-        self.logic.select(self.logic.scene.recordings[self.ui.recordingBox.currentIndex])
+        if node := self._choices[self.ui.recordingBox.currentIndex]:
+            self.logic.select(node)
+
+    def _remove(self) -> None:
+        reading = self.logic.current
+        is_work_lost = reading is not None and any(map(len, reading.state.anchors.tables))
+        if not is_work_lost or dialogs.confirm(_("Remove this recording from the scene, with your corrections?")):
+            self.logic.remove()
 
     def _open(self) -> None:
-        if paths := dialogs.choose_files("Open a recording, or all the frames of one"):
+        if paths := dialogs.choose_files(_("Open a recording, or all the frames of one")):
             self.logic.open(paths, wait=False)
 
     def _choose_model(self) -> None:
-        if path := dialogs.choose_file("Choose a model", "EchoTrack models (*.npz)"):
+        if path := dialogs.choose_file(_("Choose a model"), _("EchoTrack models") + " (*.npz)"):
             self.logic.configure(model=path)
 
     def _show_options(self, reading: Reading[Any]) -> None:
@@ -91,9 +109,9 @@ class InputSection:
         spacing = [box.value for box in self._spacing]
         frames = [ui.firstFrameBox.value, ui.lastFrameBox.value]
         if any(spacing) and not all(spacing):
-            raise InputError("Give the spacing along every axis, or along none to use the recording's own.")
+            raise InputError(_("Give the spacing along every axis, or along none to use the recording's own."))
         if frames[0] > frames[1]:
-            raise InputError("The first frame comes after the last; swap them.")
+            raise InputError(_("The first frame comes after the last; swap them."))
         whole = frames == [0, self.logic.reading.frame_count - 1]
         self.logic.calibrate(
             spacing=spacing if any(spacing) else None, fps=ui.fpsBox.value or None, frames=None if whole else frames
@@ -103,19 +121,22 @@ class InputSection:
 
 def _calibration(reading: Reading[Any]) -> str:
     described = describe_recording(reading.recording)
-    spacing, rate = described["spacing_mm"], described["frame_rate_hz"]
-
-    def line(title: str, value: str | None, source: str) -> str:
-        return f"{title} {source}" if value is None else f"{title} {value} ({source})"
-
-    frames = reading.state.options.get("frames")
+    spacing, rate, frames = described["spacing_mm"], described["frame_rate_hz"], reading.state.options.get("frames")
     size = " x ".join(f"{mm:.3g}" for mm in spacing or ())
     lines = [
-        line("Spacing", f"{size} mm" if spacing else None, described["spacing_source"]),
-        line("Frame rate", f"{rate:.4g} a second" if rate else None, described["time_source"]),
-        f"Frames {frames[0]} to {frames[1]} of {reading.frame_count}" if frames else "",
+        _("Spacing {size} mm").format(size=size) if spacing else _("Spacing unknown"),
+        _("{rate:.4g} frames a second").format(rate=rate) if rate else _("Frame rate unknown"),
     ]
-    return "\n".join(filter(None, lines))
+    if frames:
+        lines.append(_("Frames {0} to {1} of {2}").format(*frames, reading.frame_count))
+    return "\n".join(lines)
+
+
+def _sources(reading: Reading[Any]) -> str:
+    """Where each calibration came from, or why it is unknown."""
+    described = describe_recording(reading.recording)
+    sources = {_("Spacing"): described["spacing_source"], _("Frame rate"): described["time_source"]}
+    return "<br>".join(f"<b>{title}</b>: {html.escape(str(source))}" for title, source in sources.items())
 
 
 @lru_cache(maxsize=8)
@@ -126,8 +147,8 @@ def _model(kind: str, path: str | None, modified: object) -> tuple[str, str]:
     except InputError as error:
         return "", str(error)
     learnt, unchecked = (metadata.get(key) or "" for key in ("trained_on", "unchecked"))
-    learnt, unchecked = (html.escape(text if isinstance(text, str) else " ".join(text)) for text in (learnt, unchecked))
-    return f"<small>Learnt from {learnt} <b>{unchecked}</b></small>", ""
+    learnt, unchecked = (text if isinstance(text, str) else " ".join(text) for text in (learnt, unchecked))
+    return _("Learnt from {data}").format(data=learnt) + f"\n\n{unchecked}".rstrip(), ""
 
 
 def _outcome(reading: Reading[Any]) -> str:
@@ -135,8 +156,10 @@ def _outcome(reading: Reading[Any]) -> str:
     if not summary:
         return ""
     if state.stale:
-        return "The track does not yet follow your latest changes: press Track again."
+        return _("The track does not yet follow your latest changes: press Track again.")
     doubtful = len(summary["doubtful_stretches"])
     if summary.get("advice") or not summary["found"]:
-        return str(summary.get("advice") or "Nothing was found. If it is there, place it under Review.")
-    return f"{doubtful} stretch{'es are' if doubtful > 1 else ' is'} worth a second look." if doubtful else ""
+        return str(summary.get("advice") or _("Nothing was found. If it is there, place it under Review."))
+    if doubtful > 1:
+        return str(_("{count} stretches are worth a second look.").format(count=doubtful))
+    return str(_("1 stretch is worth a second look.")) if doubtful else ""

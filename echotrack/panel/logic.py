@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Table
 from echotrack.corrections import without
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
+from echotrack.io.track_files import read_track
 from echotrack.jobs.worker.client import Steps
 from echotrack.panel.session import STATE, AnyReading, Session
 from echotrack.panel.worklist import Worklist
-from echotrack.scene import export, sequences
+from echotrack.scene import export, filing, sequences
 from echotrack.scene.nodes import Node
 from echotrack.scene.state import BY_HAND, TRACKER
 
@@ -53,7 +55,8 @@ class TrackerLogic(Session[AnyReading]):
     def configure(self, **settings: Any) -> None:
         """Change settings that hold for every recording. `model` is a file, or None for the bundled one."""
         if unknown := settings.keys() - self.settings.keys():
-            raise InputError(f"There is no setting {', '.join(unknown)}; choose from {', '.join(self.settings)}.")
+            problem = _("There is no setting {unknown}; choose from {known}.")
+            raise InputError(problem.format(unknown=", ".join(unknown), known=", ".join(self.settings)))
         for name in settings.keys() & {"model", "dataset"}:
             settings[name] = settings[name] and str(Path(settings[name]).absolute())
         if settings.get("model"):
@@ -75,7 +78,8 @@ class TrackerLogic(Session[AnyReading]):
 
     def remove(self) -> None:
         """Take the selected recording and its track out of the scene."""
-        self.reading.remove()
+        self._follow_scene()
+        self.scene.remove(self.scene.selected or self.reading.images)
 
     def calibrate(self, *, spacing: Any = UNCHANGED, fps: Any = UNCHANGED, frames: Any = UNCHANGED, **own: Any) -> None:
         """Give the recording's spacing in mm, frame rate, or (first, last) frames. None goes back to its own."""
@@ -130,11 +134,10 @@ class TrackerLogic(Session[AnyReading]):
         return export.export(self.reading, Path(folder), overwrite=overwrite)
 
     def load(self, path: PathLike) -> None:
-        """Import a track or anchors. The points of a `.mrk.json` or `.fcsv` go on the current frame."""
-        from echotrack.io.track_files import read_track
-
-        is_point_list = Path(path).suffix.lower() in (".json", ".fcsv")
-        track = read_track(path, frame=self.reading.frame if is_point_list else None)
+        """Import a track or anchors. Points that do not say which frame they are on go on the current one."""
+        reading = self.reading
+        name = reading.images.GetAttribute(filing.SOURCE_NAME)
+        track = read_track(path, default_frame=reading.frame, recording=reading.recording, name=name)
         self._stop_tracking()
         self.reading.take(track)
         self.bring_up_to_date()
@@ -167,12 +170,12 @@ class TrackerLogic(Session[AnyReading]):
 
     def _dataset(self) -> Path:
         if not self.settings["dataset"]:
-            raise InputError("Choose a dataset folder first.")
+            raise InputError(_("Choose a dataset folder first."))
         return Path(self.settings["dataset"])
 
     def _adding(self, reading: AnyReading, dataset: Path, subject: str) -> Steps[Path]:
-        if not reading.named_points() and not reading.summary:
-            raise InputError("There is no track to add; press Track, or place markers by hand.")
+        if not reading.layers and not reading.summary:
+            raise InputError(_("There is no track to add; press Track, or place markers by hand."))
         key = yield from self.work.hand_over(reading)
         case = {"subject": subject, "track": reading.track, "frames": reading.state.options.get("frames")}
         return (yield from self.work.call("add_case", key=key, dataset=dataset, **case))

@@ -7,11 +7,13 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from echotrack.scene.layouts import Layouts
 
-ACKNOWLEDGEMENT = "A research tool, not a medical device. It implements the method of {paper}."
+ACKNOWLEDGEMENT = _("A research tool, not a medical device. It implements the method of {paper}.")
+MORE_HELP = _("<p>Rest the mouse on any control for help, or press <b>Tutorial</b> in the Track section.</p>")
 
 
 def describe(module: Any, kind: str, layouts: Layouts, *, title: str, help_text: str, paper: str, sample: str) -> None:
@@ -21,7 +23,7 @@ def describe(module: Any, kind: str, layouts: Layouts, *, title: str, help_text:
     parent.categories = ["Cardiac"]
     parent.dependencies = ["Sequences", "Markups", "Plots", "Tables", "VolumeRendering"]
     parent.contributors = ["The EchoTrack contributors"]
-    parent.helpText = help_text
+    parent.helpText = help_text + MORE_HELP
     parent.acknowledgementText = ACKNOWLEDGEMENT.format(paper=paper)
     icon = Path(parent.path).parent / "Resources" / "Icons" / f"{module.moduleName}.svg"
 

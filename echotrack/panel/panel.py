@@ -9,14 +9,19 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import qt
 
+from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, Widget, connect, set_choices, silently
+from echotrack.panel.fitting import Fitting
 from echotrack.panel.input_section import InputSection
+from echotrack.panel.keys import Keys
 from echotrack.panel.logic import TrackerLogic
+from echotrack.panel.results_section import ResultsSection
 from echotrack.panel.review_section import ReviewSection
 from echotrack.panel.session import FRAME, TASK, AnyReading
 from echotrack.panel.strip import Mark
 from echotrack.panel.train_section import TrainSection
 from echotrack.panel.worklist_section import WorklistSection
+from echotrack.scene import placing
 
 AnyLogic = TypeVar("AnyLogic", bound=TrackerLogic[Any])
 SECTIONS = {
@@ -33,8 +38,10 @@ SECTIONS = {
 class Panel(ABC, Generic[AnyLogic, AnyReading]):
     def __init__(self, logic: AnyLogic, own_form: Path) -> None:
         self.logic, self.methods = logic, logic.kind.methods
-        self.ui, self.own = ui, own = Form(Path(__file__).with_name("panel.ui")), Form(own_form)
-        self.widget = ui.widget
+        self.widget = Fitting()
+        keys = Keys(self.widget, logic)
+        self.widget.on_visible.append(keys.listen)
+        self.ui, self.own = ui, own = Form(Path(__file__).with_name("panel.ui"), keys), Form(own_form, keys)
         ui.toolsHolder.layout().addWidget(own.tools)
         ui.ownResultsHolder.layout().addWidget(own.ownResults)
         ui.parametersHolder.layout().addWidget(own.parameters)
@@ -46,6 +53,7 @@ class Panel(ABC, Generic[AnyLogic, AnyReading]):
         self.review = ReviewSection(ui, logic, self.band)
         self._sections: list[Any] = [
             InputSection(ui, logic),
+            ResultsSection(ui, logic),
             self.review,
             TrainSection(ui, logic),
             WorklistSection(ui, logic),
@@ -53,6 +61,8 @@ class Panel(ABC, Generic[AnyLogic, AnyReading]):
         self._numbers: dict[str, Widget] = {}
         self._queued: list[Any] = []
         ui.on_click(ui.cancelButton, logic.cancel)
+        keys.add("Escape", placing.stop_asking, when=lambda: logic.tasks.is_busy("review") and placing.is_asking())
+        ui.on_click(ui.tutorialButton, lambda: dialogs.show_page(f"tutorial-{logic.kind.name}.md", self.widget))
         set_choices(ui.methodBox, list(self.methods.values()))
         connect(
             ui.methodBox.currentIndexChanged,
@@ -61,6 +71,7 @@ class Panel(ABC, Generic[AnyLogic, AnyReading]):
         ui.on_click(ui.retrackBox, lambda: logic.configure(retrack=ui.retrackBox.isChecked()))
         self.bind(seed=ui.seedBox, threads=ui.threadsBox)
         self.build()
+        self.widget.hold(ui.widget)
         logic.listeners.append(self._changed)
         self._refresh()
 
@@ -118,9 +129,11 @@ class Panel(ABC, Generic[AnyLogic, AnyReading]):
         for name, box in self._numbers.items():
             with silently(box):
                 box.setValue(box.minimum if settings[name] is None else settings[name])
+        ui.caseRow.setVisible(self.logic.worklist.study is not None)
         self.refresh()
         self._follow()
         self._show_progress()
+        self.widget.fit()
 
     def _follow(self) -> None:
         self.review.follow_frame()
@@ -131,11 +144,14 @@ class Panel(ABC, Generic[AnyLogic, AnyReading]):
         ui, queue = self.ui, self.logic.tasks.queue
         if queue:
             stage, fraction = queue[0].status
-            header = getattr(ui, f"{queue[0].section}Header")
-            layout = getattr(ui, f"{queue[0].section}Body").layout()
+            section = queue[0].section
+            # A study's work shows beside its Accept button, which is in sight when its section is not.
+            is_for_study = section == "worklist" and not ui.caseRow.isHidden()
+            layout = (ui.caseRow if is_for_study else getattr(ui, f"{section}Body")).layout()
             if layout.indexOf(ui.progressRow) < 0:
                 layout.addWidget(ui.progressRow)
-                header.setChecked(True)
+                if not is_for_study:
+                    getattr(ui, f"{section}Header").setChecked(True)
             ui.progressLabel.setText(stage[:1].upper() + stage[1:])
             ui.progressBar.setMaximum(100 if fraction else 0)  # no maximum shows a busy bar
             ui.progressBar.setValue(round(100 * (fraction or 0)))

@@ -5,12 +5,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.errors import InputError
 from echotrack.panel import dialogs
 from echotrack.panel.tasks import Tasks
 from echotrack.panel.work import Work
-from echotrack.scene import sequences, views
+from echotrack.scene import filing, sequences, views
 from echotrack.scene.nodes import Node
 from echotrack.scene.reading import Reading
 from echotrack.scene.readings import Readings
@@ -39,20 +40,33 @@ class Session(Generic[AnyReading]):
     @property
     def reading(self) -> AnyReading:
         """The selected recording's reading: its `track`, `summary`, `recording` and `frame`."""
-        if self._soon.isActive():
+        if self._soon.isActive() or (self.current is not None and not self.current.is_in_step):
             self._follow_scene()
         if self.current is None:
-            raise InputError(self.unusable or "There is no recording; open a file or the sample first.")
+            raise InputError(self.unusable or _("There is no recording; open a file or the sample first."))
         return self.current
 
+    @property
+    def is_on_screen(self) -> bool:
+        """Whether the views show the selected recording."""
+        return self.current is not None and self._is_on_screen(self.current)
+
     def select(self, node: Node) -> None:
-        """Work on, and show, the recording that a sequence browser, a sequence or its volume stands for."""
+        """Work on, and show, the recording that a sequence browser, a sequence or its volume stands for.
+
+        A single volume is first copied into a sequence.
+        """
+        if node in sequences.single_volumes(self.kind):
+            copy = sequences.made_from(node, self.kind)
+            filing.name_after(copy, node.GetName())
+            sequences.add_to_scene(copy, fps=None).SetAndObserveTransformNodeID(node.GetTransformNodeID())
         images = sequences.images_of(node, self.kind)
         self._follow_scene()  # first, so that an earlier change of view cannot overrule this choice
         self.scene.selected = images
         self._follow_scene()
         self.show()
         self.scene.store()
+        self.scene.file_away()
 
     def show(self) -> None:
         """Bring the selected recording, and only its overlay, into the views."""
@@ -61,13 +75,14 @@ class Session(Generic[AnyReading]):
     def enter(self) -> None:
         """On opening the module, show its recording, unless a track of it is already on screen."""
         self._follow_scene()
-        if self.current is not None and (self.current.node is None or not self._is_on_screen(self.current)):
+        if self.current is not None and (self.current.node is None or not self.is_on_screen):
             self.show()
 
     def charts(self, shown: bool = True) -> None:
         """Show or hide the table and plot under the images."""
         self.reading_type.layouts.arrange(shown)
         views.show_charts_of(self.reading)
+        self.tell(STATE)
 
     def go(self, frame: int) -> None:
         """Pause on a frame."""
@@ -107,7 +122,9 @@ class Session(Generic[AnyReading]):
         before, self.current, self.unusable = self.current, None, ""
         try:
             if self.scene.selected is not None:
-                self.current = self._attached(self.scene.reading_of(self.scene.selected))
+                reading = self._attached(self.scene.reading_of(self.scene.selected))
+                reading.follow_spacing()
+                self.current = reading
         except InputError as error:
             self.unusable = str(error)
         if before is not self.current and before is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import qt
+import slicer
 
 from echotrack.report.colours import ANCHOR_COLOUR, DOUBT_COLOUR, Colour, as_hex
 from echotrack.scene.reading import Reading
@@ -14,13 +15,14 @@ Mark = tuple[int, str, Colour]  # a frame, a short label, and its colour
 BACKGROUND = (0.11, 0.11, 0.13)
 CONFIDENCE_COLOUR = (0.55, 0.6, 0.66)
 BAND_ROWS, CONFIDENCE_ROWS, ANCHOR_ROWS = 12, 20, 8
+VIEW_HEIGHT_PX = 220
 
 
 class Strip(qt.QWidget):
-    def __init__(self, holder: Any, on_click: Callable[[int], None]) -> None:
-        """Fills `holder`, an empty widget of the form, and takes its tooltip."""
+    def __init__(self, holder: Any, on_click: Callable[[int], None], is_scan: bool = False) -> None:
+        """Fills `holder`, an empty widget, and takes its tooltip. A scan is smoothed; a chart keeps its edges."""
         qt.QWidget.__init__(self)
-        self._on_click = on_click
+        self._on_click, self._is_scan = on_click, is_scan
         self._pixmap = qt.QPixmap()
         self._frames = range(0)
         self._marks: Sequence[Mark] = ()
@@ -48,6 +50,7 @@ class Strip(qt.QWidget):
         painter = qt.QPainter(self)
         painter.fillRect(0, 0, self.width, self.height, qt.QColor(as_hex(BACKGROUND)))
         if self._frames:
+            painter.setRenderHint(qt.QPainter.SmoothPixmapTransform, self._is_scan)
             painter.drawPixmap(0, 0, self.width, self.height, self._pixmap)
             free_from = 0
             for frame, label, colour in sorted(self._marks):
@@ -71,6 +74,31 @@ class Strip(qt.QWidget):
         self.mousePressEvent(event)
 
 
+class StripView:
+    """A strip in a view of its own under the images, which the user can enlarge or move."""
+
+    def __init__(self, title: str, panel: Any, button: Any, on_click: Callable[[int], None]) -> None:
+        """It shows while `button` is checked and enabled, and `panel` is on screen."""
+        self._panel, self._button = panel, button
+        window = slicer.util.mainWindow()
+        self.dock, holder = qt.QDockWidget(title, window), qt.QWidget()
+        self.dock.setObjectName(f"EchoTrack {title}")
+        # The button closes it, and so is never out of step.
+        self.dock.setFeatures(qt.QDockWidget.DockWidgetMovable | qt.QDockWidget.DockWidgetFloatable)
+        holder.setLayout(qt.QVBoxLayout())
+        holder.layout().setContentsMargins(0, 0, 0, 0)
+        holder.setMinimumHeight(VIEW_HEIGHT_PX)
+        self.strip = Strip(holder, on_click, True)
+        self.dock.setWidget(holder)
+        self.dock.hide()
+        if window is not None:
+            window.addDockWidget(qt.Qt.BottomDockWidgetArea, self.dock)
+        panel.on_visible.append(lambda _: self.refresh())
+
+    def refresh(self) -> None:
+        self.dock.setVisible(self._panel.isVisible() and self._button.isEnabled() and self._button.isChecked())
+
+
 def timeline(reading: Reading[Any], band: np.ndarray) -> np.ndarray:
     """From the top: `band`, a colour for each frame; confidence, orange where it is doubtful; and the anchors."""
     count, track = reading.frame_count, reading.measured
@@ -83,7 +111,8 @@ def timeline(reading: Reading[Any], band: np.ndarray) -> np.ndarray:
     heights = np.where(np.isnan(confidence), 0, np.maximum(confidence * CONFIDENCE_ROWS, 3))
     is_bar = np.arange(CONFIDENCE_ROWS, 0, -1)[:, None] <= heights
     anchored = np.zeros(count, bool)
-    anchored[reading.track.frame[reading.track.anchored != ""]] = True
+    for table in reading.track.tables:
+        anchored[table.frame[table.anchored != ""]] = True
     # On a long clip, widen each anchor so that it outlives the picture's shrinking.
     anchored = np.convolve(anchored, np.ones(count // 100 * 2 + 1), "same") > 0
     gap = np.broadcast_to(BACKGROUND, (2, count, 3))

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from echotrack.errors import Cancelled
 from echotrack.jobs.worker.client import Steps
 from echotrack.jobs.worker.exchange import Status
 
 TICK_MS = 5
+STEP_S = 0.03  # the longest that work keeps the user waiting
 
 
 @dataclass(eq=False)
@@ -20,7 +22,7 @@ class Task:
     steps: Steps[Any]
     subject: object = None  # the reading that it works on
     awaited: bool = False
-    status: Status = ("Starting", None)
+    status: Status = (_("Starting"), None)
     cancelled: bool = False
     result: Any = None
     error: Exception | None = None
@@ -28,11 +30,11 @@ class Task:
 
 def paced(steps: Any, stage: str, total: int) -> Steps[None]:
     """Run through `steps`, which are short, giving way to the user every few hundredths of a second."""
-    deadline = time.monotonic() + 0.03
-    for done, _ in enumerate(steps, start=1):
+    deadline = time.monotonic() + STEP_S
+    for done, _step in enumerate(steps, start=1):
         if time.monotonic() > deadline:
             yield stage, done / total
-            deadline = time.monotonic() + 0.03
+            deadline = time.monotonic() + STEP_S
 
 
 class Tasks:

@@ -1,34 +1,40 @@
 """The long work of a module's logic, as steps: each hands arrays to the worker and puts its answer in the scene."""
 
 import shutil
-from collections.abc import Mapping
-from dataclasses import replace
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.errors import Cancelled, InputError
 from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.client import Steps, Worker
+from echotrack.jobs.worker.exchange import Call
 from echotrack.panel import dialogs
-from echotrack.panel.tasks import paced
+from echotrack.panel.tasks import STEP_S, paced
 from echotrack.results.summary import describe_recording
-from echotrack.scene import calibration, sequences
+from echotrack.scene import calibration, filing, grid, sequences, views
 from echotrack.scene.nodes import Node
 from echotrack.scene.reading import Reading
 from echotrack.scene.state import TRACKER
 
 # The same place in a checkout and in an installed extension.
 REQUIREMENTS = Path(__file__).absolute().parents[2] / "Resources" / "EchoTrackRequirements.txt"
+INSTALLED_MB = 700  # those requirements and theirs, measured on Linux
+PREVIEW_AFTER_S = 0.3
 
 
 class Work:
     def __init__(self, kind: str) -> None:
         python = shutil.which("PythonSlicer") or "PythonSlicer"
-        # Beside Slicer's settings: writable by the user, and unlike its cache never cleared behind our back.
-        home = Path(slicer.app.slicerUserSettingsFilePath).parent / "EchoTrack"
+        # Not beside Slicer's settings, which on Windows roam with the user, nor in its cache, which it may clear.
+        home = Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation)) / "EchoTrack"
         self.worker = Worker(python, kind, packages.private_folder(home, REQUIREMENTS))
         self._has_packages = False
         self._opened_stamp: object = None  # of the pixels that the worker gave last
@@ -43,10 +49,19 @@ class Work:
         yield from self.worker.ready()
         sequence, self._opened_stamp = slicer.vtkMRMLSequenceNode(), None
         with self.worker.new_call() as call:
-            recording, total = yield from self.worker.run(call, job, **arguments)
-            yield from paced(sequences.adding(call.frames(), recording, sequence), "Loading frames", total)
+            running = self.worker.run(call, job, **arguments)
+            for status in running:
+                if call.has("recording"):
+                    break
+                yield status
+            recording, total = call.get("recording")
+            with closing(call.frames()) as frames:
+                yield from _receiving(call, running, sequences.adding(frames, recording, sequence), sequence, total)
+            yield from running
         calibration.remember(sequence, recording)
-        sequences.add_to_scene(sequence, recording, name)
+        grid.remember(sequence)
+        filing.name_after(sequence, name)
+        sequences.add_to_scene(sequence, recording.fps, getattr(recording, "colour_samples", None))
         self._opened_stamp = sequences.pixel_stamp(sequence)
         return sequence
 
@@ -70,11 +85,13 @@ class Work:
         """Make sure that the worker holds the recording as it is now, and give its key."""
         recording = reading.calibrated(reading.state.options)
         reading.require_spacing()
-        key = sequences.pixel_stamp(reading.images), str(describe_recording(recording))
-        frames, empty = recording.frames, replace(recording, frames=np.empty(0))
+        grid.shared_by_frames(reading.images)
+        calibrated_as = str(describe_recording(recording)), recording.ijk_to_ras.tobytes()
+        key = sequences.pixel_stamp(reading.images), calibrated_as
+        frames, empty = recording.frames, recording.without_frames()
         if not (yield from self.call("holds", key=key, last_opened=empty if key[0] == self._opened_stamp else None)):
             with self.worker.new_call() as call:
-                yield from paced(call.writing_frames(_of_one_size(frames)), "Passing frames on", len(frames))
+                yield from paced(call.writing_frames(_of_one_type(frames)), _("Passing frames on"), len(frames))
                 yield from self.worker.run(call, "hold", key=key, recording=empty, frame_count=len(frames))
         return key
 
@@ -83,25 +100,42 @@ class Work:
             return
         missing = yield from self.worker.call("missing", requirements=REQUIREMENTS)
         if missing and not self.worker.private_packages.exists():
-            if not dialogs.confirm(
-                f"EchoTrack needs these Python libraries: {', '.join(missing)}.\n\n"
-                f"Download them from PyPI now (about 150 MB)? They go in {self.worker.private_packages}, which only "
-                "EchoTrack uses. Slicer's own packages are not changed, and nothing about your scans is sent."
-            ):
+            question = _(
+                "EchoTrack needs these Python libraries: {names}.\n\n"
+                "Download them from PyPI now? They take up to {size} MB of disk in {folder}, which only EchoTrack "
+                "uses. Slicer's own packages are not changed, and nothing about your scans is sent."
+            )
+            folder = self.worker.private_packages
+            if not dialogs.confirm(question.format(names=", ".join(missing), size=INSTALLED_MB, folder=folder)):
                 raise Cancelled
             yield from self.worker.call("install", requirements=REQUIREMENTS, folder=self.worker.private_packages)
         if missing:
             self.worker.stop()  # it may have started before they were there
             missing = yield from self.worker.call("missing", requirements=REQUIREMENTS)
         if missing:
-            raise InputError(
-                f"{', '.join(missing)} will not load; delete {self.worker.private_packages} and try again."
-            )
+            problem = _("{names} will not load; delete {folder} and try again.")
+            raise InputError(problem.format(names=", ".join(missing), folder=self.worker.private_packages))
         self._has_packages = True
 
 
-def _of_one_size(frames: Any) -> Any:
+def _receiving(call: Call, running: Steps[Any], adding: Iterator[None], sequence: Node, total: int) -> Steps[None]:
+    """Add frames as the worker writes them. If that takes a while, the first one is on show meanwhile."""
+    done, preview_at = 0, time.monotonic() + PREVIEW_AFTER_S
+    with ExitStack() as preview:
+        while done < total:
+            next(running, None)  # raises what the worker met
+            written, deadline = call.frames_written(), time.monotonic() + STEP_S
+            while done < written and time.monotonic() < deadline:
+                next(adding)
+                done += 1
+            if 0 < done < total and time.monotonic() > preview_at:
+                preview.enter_context(views.previewing(sequence.GetNthDataNode(0)))
+                preview_at = np.inf
+            yield _("Reading frames"), done / total
+
+
+def _of_one_type(frames: Any) -> Any:
     for frame in frames:
-        if frame.shape != frames[0].shape:
-            raise InputError("The frames of this sequence differ in size; choose a sequence of one recording.")
+        if (frame.shape, frame.dtype) != (frames[0].shape, frames[0].dtype):
+            raise InputError(_("The frames of this sequence differ in type; choose a sequence of one recording."))
         yield frame

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 from vtk.util.numpy_support import numpy_to_vtk
 
 from echotrack.report.colours import Colour
@@ -58,18 +59,18 @@ class Charts:
             _fill(self._cursor, {"frame": np.zeros(2), "value": np.array(span)})
             for index, (column, title) in enumerate(curves.plotted.items()):
                 self._plot(f"curve{index}", title, self.per_frame, column, CURVE_COLOURS[index])
-            self._plot("cursorLine", "This frame", self._cursor, "value", (0.5, 0.5, 0.5))
-            self.chart.SetXAxisTitle("Frame")
+            self._plot("cursorLine", _("This frame"), self._cursor, "value", (0.5, 0.5, 0.5))
+            self.chart.SetXAxisTitle(_("Frame"))
             self.chart.SetYAxisTitle(curves.axis_title)
 
     def follow_frame(self) -> None:
         if not (in_scene(self.measurements) and in_scene(self._cursor)):
             return
         frame = self._reading.frame
-        facts = [*self._summary_facts, ("This frame", str(frame)), *self._reading.on_this_frame()]
+        facts = [*self._summary_facts, (_("This frame"), str(frame)), *self._reading.on_this_frame()]
         table = self.measurements.GetTable()
         if (table.GetNumberOfColumns(), table.GetNumberOfRows()) != (2, len(facts)):
-            _fill(self.measurements, dict.fromkeys(("Measurement", "Value"), np.full(len(facts), "")))
+            _fill(self.measurements, dict.fromkeys((_("Measurement"), _("Value")), np.full(len(facts), "")))
             table = self.measurements.GetTable()
         names, values = table.GetColumn(0), table.GetColumn(1)
         for row, (name, value) in enumerate(facts):

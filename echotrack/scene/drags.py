@@ -29,7 +29,7 @@ class Drags:
                 proxy = layer.proxy
                 self._observers.add(proxy, proxy.PointStartInteractionEvent, partial(self._picked_up, role))
                 self._observers.add(proxy, proxy.PointModifiedEvent, self._preview)
-                self._observers.add(proxy, proxy.PointEndInteractionEvent, self._dropped)
+                self._observers.add(proxy, proxy.PointEndInteractionEvent, self.drop)
 
     def close(self) -> None:
         self._observers.clear()
@@ -66,7 +66,7 @@ class Drags:
             if not style.draggable and role in reading.layers and frame in figures:
                 fill(reading.layers[role].proxy, figures[frame], style)
 
-    def _dropped(self) -> None:
+    def drop(self) -> None:
         moved, self.held = self._moved(), None
         if moved is not None:
             self._reading.dropped(*moved)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import slicer
+from slicer.i18n import tr as _
 
-from echotrack.atomic import replacing, write_files
+from echotrack.atomic import write_files
 from echotrack.errors import InputError
+from echotrack.io.track_files import write_track
 from echotrack.measure.measurement import Summary
 from echotrack.results.stored import FRAMES, SUMMARY, TRACK_TABLES
 from echotrack.results.summary import build_summary, json_bytes
-from echotrack.scene.layers import POINTS
 from echotrack.scene.state import TRACKER, State
 from echotrack.tracks.table import csv_columns
 
@@ -63,32 +63,21 @@ def restore(reading: "Reading[Any]", track: Any, summary: Summary | None) -> Non
 
 def export(reading: "Reading[Any]", folder: Path, *, overwrite: bool) -> list[Path]:
     if not len(reading.track):
-        raise InputError("There is no track to export; press Track, or place markers by hand.")
+        raise InputError(_("There is no track to export; press Track, or place markers by hand."))
     reading.require_spacing()  # or voxels would be written as millimetres
     here = f"frame-{reading.frame}.mrk.json"
     names = [*TRACK_TABLES, "track.mrk.json", here, SUMMARY, FRAMES]
     existing = [name for name in names if (folder / name).exists()]
     if existing and not overwrite:
-        raise FileExistsError(f"{folder} already holds {', '.join(sorted(existing))}.")
+        raise FileExistsError(
+            _("{folder} already holds {names}.").format(folder=folder, names=", ".join(sorted(existing)))
+        )
     reading.track.save(folder / "track.csv")
-    points = reading.named_points()
-    _write_points(folder / "track.mrk.json", [(f"{name} {frame}", ras) for frame, name, ras in points])
-    _write_points(folder / here, [(name, ras) for frame, name, ras in points if frame == reading.frame])
+    write_track(folder / "track.mrk.json", reading.track, recording=reading.recording)
+    write_track(folder / here, reading.track.on_frames([reading.frame]), recording=reading.recording)
     if reading.summary:
         write_files(folder, {SUMMARY: json_bytes(summary_of(reading)), FRAMES: csv_columns(reading.columns)})
     else:
         for name in (SUMMARY, FRAMES):
             (folder / name).unlink(missing_ok=True)  # it described the track that was just replaced
     return [folder / name for name in names if (folder / name).exists()]
-
-
-def _write_points(path: Path, points: list[tuple[str, Any]]) -> None:
-    markups, storage = getattr(slicer, POINTS)(), slicer.vtkMRMLMarkupsJsonStorageNode()
-    was_modifying = markups.StartModify()
-    for label, ras in points:
-        markups.AddControlPoint(*map(float, ras), label)
-    markups.EndModify(was_modifying)
-    with replacing(path) as temporary:
-        storage.SetFileName(str(temporary))
-        if not storage.WriteData(markups):
-            raise InputError(f"{path} could not be written; check the folder's permissions and free space.")

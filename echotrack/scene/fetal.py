@@ -95,15 +95,6 @@ class FetalReading(Reading[FetalTrack]):
             ),
         }
 
-    def named_points(self) -> list[tuple[int, str, np.ndarray]]:
-        handles = self.drawing(self.track)["handles"][1]
-        oriented = set(self.track.frame[np.isfinite(self.track.orientation_deg)].tolist())
-        return [
-            (frame, name, point)
-            for frame, figure in handles.items()
-            for name, point in zip(("centre", "tip")[: 1 + (frame in oriented)], figure.points, strict=False)
-        ]
-
     def follow_frame(self) -> None:
         super().follow_frame()
         colour = view_colour(self.row.view[0])

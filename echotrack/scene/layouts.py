@@ -9,7 +9,7 @@ import slicer
 class Layouts:
     """A module's views, alone and with a plot and a table under them."""
 
-    with_charts: int  # a saved scene holds only a layout's number, so it never changes
+    with_charts: int  # the scenes of 0.1.0 hold this number, so it never changes
     views_only: int
     views: str
 
@@ -21,11 +21,15 @@ class Layouts:
         )
         if _node() is not None and not _node().IsLayoutDescription(self.with_charts):
             _node().AddLayoutDescription(self.with_charts, description)
+            _node().AddObserver("ModifiedEvent", _save_only_slicers_own)
 
     def arrange(self, with_charts: bool) -> None:
         self.register()
-        if _node() is not None:
-            _node().SetViewArrangement(self.with_charts if with_charts else self.views_only)
+        if _node() is None:
+            return
+        if with_charts:
+            _node().RemoveAllMaximizedViewNodes()  # one would cover the table and the plot
+        _node().SetViewArrangement(self.with_charts if with_charts else self.views_only)
 
     def shows_charts(self) -> bool:
         return _node() is not None and bool(_node().GetViewArrangement() == self.with_charts)
@@ -34,6 +38,11 @@ class Layouts:
 def _node() -> slicer.vtkMRMLLayoutNode:
     """None in a Slicer with no main window."""
     return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+
+
+def _save_only_slicers_own(node: slicer.vtkMRMLLayoutNode, event: str) -> None:
+    """A scene that names one of our layouts would open with no views where the extension is absent."""
+    node.SetSaveWithScene(node.GetViewArrangement() not in (ONE_SLICE.with_charts, FOUR_UP.with_charts))
 
 
 def _view(kind: str, tag: str) -> str:

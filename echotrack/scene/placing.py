@@ -17,6 +17,15 @@ STYLE = Style("placing", POINTS, glyph_scale=2.5)
 Click = tuple[int, np.ndarray]  # the frame, and RAS in the volume's own frame
 
 
+def is_asking() -> bool:
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
+    return bool(interaction.GetCurrentInteractionMode() == interaction.Place)
+
+
+def stop_asking() -> None:
+    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
+
+
 def clicks(
     reading: "Reading[Any]", prompts: Mapping[str, tuple[str, Colour]]
 ) -> Generator[Any, None, dict[str, Click]]:
@@ -34,9 +43,6 @@ def clicks(
     points.GetDisplayNode().SetSnapMode(slicer.vtkMRMLMarkupsDisplayNode.SnapModeToVisibleSurface)
     frames: list[int] = []
 
-    def is_placing() -> bool:
-        return interaction.GetCurrentInteractionMode() == interaction.Place and in_scene(points)
-
     try:
         selection.SetReferenceActivePlaceNodeClassName(POINTS)
         selection.SetActivePlaceNodeID(points.GetID())
@@ -47,7 +53,7 @@ def clicks(
             set_colour(points, colour)
             if points.GetNumberOfControlPoints() > len(frames):  # the preview under the mouse
                 points.SetNthControlPointLabel(len(frames), label)
-            while points.GetNumberOfDefinedControlPoints() <= len(frames) and is_placing():
+            while points.GetNumberOfDefinedControlPoints() <= len(frames) and is_asking() and in_scene(points):
                 yield instruction, len(frames) / len(prompts)
             if points.GetNumberOfDefinedControlPoints() <= len(frames):
                 break

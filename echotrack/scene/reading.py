@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.anchors import AnyTrack, usable_anchors
 from echotrack.corrections import corrected, overlaid
@@ -18,15 +19,17 @@ from echotrack.measure.measurement import (
     Summary,
 )
 from echotrack.results.summary import describe_recording
-from echotrack.scene import calibration, sequences
+from echotrack.scene import calibration, grid, sequences, views
 from echotrack.scene.charts import Charts, Curves, Facts
 from echotrack.scene.drags import Drags
+from echotrack.scene.grid import Grid
 from echotrack.scene.layers import Figure, Layer, Style
 from echotrack.scene.layouts import Layouts
 from echotrack.scene.nodes import Node, Observers, in_scene, modifying, nodes_of, referenced
 from echotrack.scene.state import IMPORTED, State, state_from_json
 
 KIND, STATE, RECORDING = "EchoTrack.Kind", "state", "recording"
+CASE = "EchoTrack.Case"  # the attribute that ties a reading to a case of a study
 UNDO_STEPS = 200
 Drawing = dict[str, tuple[Style, dict[int, Figure]]]  # by layer, then by frame
 
@@ -58,16 +61,25 @@ class Reading(ABC, Generic[AnyTrack]):
         self.layers: dict[str, Layer] = {}
         self.history: deque[State[AnyTrack]] = deque(maxlen=UNDO_STEPS)
         self._is_drawing = False
-        self._observers, self._drags = Observers(), Drags(self)
+        self._observers, self.drags = Observers(), Drags(self)
         self.node: Node = next(
             (node for node in stored_readings(self.kind) if node.GetNodeReference(RECORDING) is images), None
         )
         self.charts = Charts(self)
+        shown = grid.shared_by_frames(images)
         if self.node is None:
             self._adopt(State(self.track_type.from_columns([])))
         else:
             self._adopt(state_from_json(self.node.GetParameter(STATE), self.track_type))
+        self.grid = grid.remembered(images) or self._calibrated_grid(shown)
+        if self.grid.equals_but_for_spacing(shown):
+            self.follow_spacing()
+        else:
+            self._regrid(shown)
+        self.grid = grid.remember(images)
+        if self.node is not None:
             self._redraw()
+        self._observers.add(self.volume, "ModifiedEvent", self._volume_changed)
         self._observers.add(self.browser, "ModifiedEvent", self._frame_changed)
         self._observers.add(self.volume, slicer.vtkMRMLTransformableNode.TransformModifiedEvent, self.follow_transform)
 
@@ -96,18 +108,14 @@ class Reading(ABC, Generic[AnyTrack]):
     def recalibrated(self, track: AnyTrack, recording: Any) -> AnyTrack:
         """`track`, which is of `self.recording`, as a track of the same pixels calibrated as `recording`."""
 
-    @abstractmethod
-    def named_points(self) -> list[tuple[int, str, np.ndarray]]:
-        """Each frame's markers: the frame, a name, and RAS."""
-
     def dropped(self, role: str, index: int, position: np.ndarray) -> None:
         if (anchor := self.dragged_to(role, index, position)) is not None:
             self.on_drag(anchor)
 
     def measurements(self) -> Facts:
         if not self.summary["found"]:
-            return [(self.kind.target.capitalize(), "not found")]
-        return self.kind.facts(self.summary, Prominence.PANEL)
+            return [(self.kind.target.capitalize(), _("not found"))]
+        return self.kind.facts(self.summary, Prominence.REPORT)
 
     def follow_frame(self) -> None:
         """Bring whatever does not play by itself up to the current frame."""
@@ -140,19 +148,25 @@ class Reading(ABC, Generic[AnyTrack]):
 
     @property
     def is_intact(self) -> bool:
-        """Whether the scene still holds the recording, with the browser and volume that show it."""
+        """Whether the scene still holds the recording, uncropped, with the browser and volume that show it."""
         shown = (
             in_scene(self.browser) and in_scene(self.volume) and self.browser.GetProxyNode(self.images) is self.volume
         )
-        return shown and in_scene(self.images) and sequences.kind_of(self.images) == self.kind
+        is_there = shown and in_scene(self.images) and sequences.kind_of(self.images) == self.kind
+        return is_there and self.grid.equals_but_for_spacing(self._first_grid())
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether the frames lie where they did. A script can move them without telling the scene."""
+        return self.frame_count > 0 and self.grid.equals(self._first_grid())
 
     @property
     def is_dragging(self) -> bool:
-        return self._drags.held is not None
+        return self.drags.held is not None
 
     def require_spacing(self) -> None:
         if self.recording.lacks_spacing:
-            raise InputError("The spacing is unknown", GIVE_SPACING)
+            raise InputError(_("The spacing is unknown"), GIVE_SPACING)
 
     def calibrated(self, options: Mapping[str, Any]) -> Any:
         return self.own_recording().with_spacing(options.get("spacing")).with_fps(options.get("fps"))
@@ -179,7 +193,11 @@ class Reading(ABC, Generic[AnyTrack]):
         """Adopt a track from a file. One that leaves frames out, or has only one, holds just anchors."""
         anchors, frames = self.checked(track), np.unique(track.frame)
         if len(frames) and not 0 <= frames[0] <= frames[-1] < self.frame_count:
-            raise InputError(f"That track has frames beyond this recording's {self.frame_count}; give its own track.")
+            raise InputError(
+                _("That track has frames beyond this recording's {count}; give its own track.").format(
+                    count=self.frame_count
+                )
+            )
         if len(frames) >= min(2, self.frame_count) and len(frames) == frames[-1] - frames[0] + 1:
             self.edit(anchors=anchors, result=track, source=IMPORTED, provenance={}, stale=False)
         else:
@@ -187,7 +205,7 @@ class Reading(ABC, Generic[AnyTrack]):
 
     def undo(self) -> None:
         if not self.history:
-            raise InputError("There is nothing to undo.")
+            raise InputError(_("There is nothing to undo."))
         self.apply(self.history.pop())
 
     def apply(self, state: State[AnyTrack], *, remember: State[AnyTrack] | None = None) -> None:
@@ -196,7 +214,7 @@ class Reading(ABC, Generic[AnyTrack]):
         if remember is not None:
             self.history.append(remember)
         if respaced:
-            calibration.show_with_spacing(self.images, self.own_recording(), state.options.get("spacing"))
+            self._scale_frames()
         if not in_scene(self.node):
             self.node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "EchoTrack reading")
             self.node.SetAttribute(KIND, self.kind.name)
@@ -205,6 +223,15 @@ class Reading(ABC, Generic[AnyTrack]):
         self.node.SetParameter(STATE, state.to_json())
         self._redraw()
         self.on_change()
+
+    def follow_spacing(self) -> None:
+        """A spacing that was set in another module counts as given by the user."""
+        if self.is_in_step:
+            return
+        spacing = grid.shared_by_frames(self.images).spacing[: len(self.recording.AXES)]
+        if not grid.is_close(spacing, self.grid.spacing[: len(spacing)]):
+            self.calibrate(spacing=spacing.tolist())
+        self.grid = grid.remember(self.images)
 
     def follow_transform(self) -> None:
         for markups in self.markups():
@@ -225,7 +252,58 @@ class Reading(ABC, Generic[AnyTrack]):
 
     def close(self) -> None:
         self._observers.clear()
-        self._drags.close()
+        self.drags.close()
+
+    def _first_grid(self) -> Grid:
+        return Grid.of(self.images.GetNthDataNode(0))
+
+    def _scale_frames(self) -> None:
+        """Scale the images in the views, and so Slicer's rulers, to the spacing in use."""
+        wanted = self._first_grid().with_spacing(Grid(self.recording.ijk_to_ras, ()).spacing)
+        if not wanted.equals(self._first_grid()):
+            self.grid = wanted
+            grid.move_frames(self.images, wanted)
+            if views.shown_among([self.images]) is not None:
+                views.fit_slices()
+        self.grid = grid.remember(self.images)
+
+    def _calibrated_grid(self, shown: Grid) -> Grid:
+        """For a sequence that is new to us, or that 0.1.0 saved: the grid that its calibration speaks of."""
+        calibrated = Grid(self.recording.ijk_to_ras, shown.size)
+        if len(self.recording.AXES) == 3:
+            return calibrated if calibrated.equals_but_for_spacing(shown) else replace(calibrated, size=())
+        if self.recording.known_spacing_mm is None and not grid.is_close(shown.spacing[:2], 1):
+            return shown
+        if grid.is_close(shown.spacing[:2], 1):  # as the DICOM module leaves most cines
+            self._scale_frames()
+        return shown.with_spacing(calibrated.spacing)
+
+    def _regrid(self, new: Grid) -> None:
+        """Another module has cropped, resampled or moved the frames. The track keeps to the anatomy."""
+        old, state = self.grid, self.state
+        calibration.follow_grid(self.images, old, new, spacing_was_known=self.recording.known_spacing_mm is not None)
+        outdated = () if grid.is_close(old.spacing, new.spacing) else ("spacing", "radius")
+        options = {name: value for name, value in state.options.items() if name not in outdated}
+        recording = self.calibrated(options)
+
+        def moved(track: AnyTrack) -> AnyTrack:
+            return self.recalibrated(track, recording) if new.has_voxels_of(old) else grid.resampled(track, old, new)
+
+        result = None if state.result is None else moved(state.result)
+        self._adopt(replace(state, options=options, anchors=moved(state.anchors), result=result, stale=True))
+        if self.node is not None:
+            self.node.SetParameter(STATE, self.state.to_json())
+            self.node.RemoveAttribute(CASE)  # the track no longer fits the study's file
+
+    def _volume_changed(self) -> None:
+        """The Volumes module edits only the frame on show, and the next frame would undo that. Edit them all."""
+        shown = Grid.of(self.volume)
+        if shown.size != self.grid.size or shown.equals(self.grid) or not self.frame_count:
+            return
+        # A browser that saves changes has already edited the current frame.
+        untouched = (self.frame + self.browser.GetSaveChanges(self.images)) % self.frame_count
+        if not shown.equals(Grid.of(self.images.GetNthDataNode(untouched))):
+            grid.move_frames(self.images, shown)
 
     def _adopt(self, state: State[AnyTrack]) -> None:
         recording = self.calibrated(state.options)
@@ -266,7 +344,7 @@ class Reading(ABC, Generic[AnyTrack]):
                 layer.draw(figures)
                 layer.attach(self.browser)
                 self.layers[role] = layer
-            self._drags.watch()
+            self.drags.watch()
             self.follow_transform()
             self.browser.SetPlaybackActive(was_playing)  # adding a sequence pauses it
             self.charts.update()

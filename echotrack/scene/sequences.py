@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
+from slicer.i18n import tr as _
 from vtk.util.numpy_support import vtk_to_numpy
 
 from echotrack.errors import InputError
@@ -14,7 +16,8 @@ from echotrack.kinds.kind import Kind
 from echotrack.recordings import Recording
 from echotrack.scene.nodes import Node, modifying, nodes_of, remove
 
-COLOUR_SAMPLES = "EchoTrack.ColourSamples"
+COLOUR_SAMPLES, MADE_FROM = "EchoTrack.ColourSamples", "EchoTrack.MadeFrom"
+SCALAR_VOLUME, VECTOR_VOLUME = "vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"
 UNKNOWN_RATE_FPS = 10.0
 GLANCED_PIXELS = 1000
 
@@ -38,13 +41,41 @@ def candidates() -> list[Node]:
     return [node for node in nodes_of("vtkMRMLSequenceNode") if kind_of(node) or not node.GetNumberOfDataNodes()]
 
 
+def single_volumes(kind: Kind) -> list[Node]:
+    """The images outside any sequence that could become a recording. In 2D a volume's slices are its frames."""
+    sequences = nodes_of("vtkMRMLSequenceNode")
+    in_use = [node for sequence in sequences if kind_of(sequence) for node in proxies_of(sequence)]
+    in_use += [sequence.GetNodeReference(MADE_FROM) for sequence in sequences if kind_of(sequence) == kind]
+    return [
+        volume
+        for volume in nodes_of(SCALAR_VOLUME)
+        if volume.GetClassName() in (SCALAR_VOLUME, VECTOR_VOLUME) and volume not in in_use
+        if not volume.GetHideFromEditors() and volume.GetImageData() is not None
+        if volume.GetImageData().GetDimensions()[2] > 1 or _axes(kind) == 2
+    ]
+
+
+def made_from(volume: Node, kind: Kind) -> Node:
+    """A copy of a single volume as a sequence, not yet in the scene."""
+    pixels, matrix = slicer.util.arrayFromVolume(volume), vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    sequence, blank = slicer.vtkMRMLSequenceNode(), getattr(slicer, volume.GetClassName())()
+    blank.SetIJKToRASMatrix(matrix)
+    blank.SetVoxelVectorType(volume.GetVoxelVectorType())
+    sequence.SetIndexName("frame")
+    sequence.SetIndexUnit("")
+    for number, frame in enumerate(pixels[:, None] if _axes(kind) == 2 else pixels[None]):
+        slicer.util.updateVolumeFromArray(sequence.SetDataNodeAtValue(blank, str(number)), frame)
+    sequence.SetNodeReferenceID(MADE_FROM, volume.GetID())
+    return sequence
+
+
 def images_of(node: Node, kind: Kind) -> Node:
     """The image sequence that `node` stands for: a browser, the sequence itself, or the volume that shows it."""
     for sequence in image_sequences(kind):
-        if node in [sequence, *_browsers_of(sequence), *proxies_of(sequence)]:
+        if node is not None and node in [*parts_of(sequence), sequence.GetNodeReference(MADE_FROM)]:
             return sequence
-    axes = len(kind.track_type.RECORDING.AXES)
-    raise InputError(f"That is not a sequence of {axes}D frames; choose one, or try EchoTrack's other module.")
+    raise InputError(_("That is neither a {axes}D image nor a sequence of them.").format(axes=_axes(kind)))
 
 
 def browser_of(sequence: Node) -> Node:
@@ -97,7 +128,7 @@ class SceneFrames:
 
     def __init__(self, nodes: list[Node]) -> None:
         self._nodes = nodes
-        columns, rows, slices = nodes[0].GetImageData().GetDimensions()
+        columns, rows, slices = nodes[0].GetImageData().GetDimensions() if nodes else (0, 0, 0)
         self.shape = (len(nodes), rows, columns) if slices == 1 else (len(nodes), slices, rows, columns)
 
     def __len__(self) -> int:
@@ -114,38 +145,48 @@ class SceneFrames:
 
 
 def adding(frames: Iterable[np.ndarray], recording: Recording, sequence: Node) -> Iterator[None]:
-    """Put the frames into `sequence`, yielding after each."""
-    times_s = recording.times_s
+    """Put the frames, grey or RGB, into `sequence`, yielding after each."""
+    times_s, axes = recording.times_s, len(recording.AXES)
     sequence.SetIndexName("frame" if times_s is None else "time")
     sequence.SetIndexUnit("" if times_s is None else "s")
     # Slicer's default would merge frames that are under a millisecond apart.
     sequence.SetNumericIndexValueTolerance(1e-7)
-    blank = slicer.vtkMRMLScalarVolumeNode()
-    blank.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(recording.ijk_to_ras))
+    grey, colour = slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVectorVolumeNode()
+    colour.SetVoxelVectorType(colour.VoxelVectorTypeColorRGB)
+    for blank in (grey, colour):
+        blank.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(recording.ijk_to_ras))
     for index, pixels in enumerate(frames):
-        item = sequence.SetDataNodeAtValue(blank, str(index) if times_s is None else f"{times_s[index]:.6f}")
-        slicer.util.updateVolumeFromArray(item, pixels.reshape(-1, *pixels.shape[-2:]))
+        value = str(index) if times_s is None else f"{times_s[index]:.6f}"
+        item = sequence.SetDataNodeAtValue(grey if pixels.ndim == axes else colour, value)
+        slicer.util.updateVolumeFromArray(item, pixels[None] if axes == 2 else pixels)
         yield
 
 
-def add_to_scene(sequence: Node, recording: Recording, name: str) -> None:
-    sequence.SetName(slicer.mrmlScene.GenerateUniqueName(name))
+def add_to_scene(sequence: Node, fps: float | None, colours: np.ndarray | None = None) -> Node:
+    """Add a named sequence, with a browser and any colour samples. Gives the volume that shows it."""
     slicer.mrmlScene.AddNode(sequence)
-    if (colours := getattr(recording, "colour_samples", None)) is not None:
-        samples = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", f"{sequence.GetName()} colour")
+    if colours is not None:
+        samples = slicer.mrmlScene.AddNewNodeByClass(VECTOR_VOLUME, f"{sequence.GetName()} colour")
         samples.SetHideFromEditors(True)
         slicer.util.updateVolumeFromArray(samples, colours)
         sequence.SetNodeReferenceID(COLOUR_SAMPLES, samples.GetID())
     browser = browser_of(sequence)
-    browser.SetPlaybackRateFps(recording.fps or UNKNOWN_RATE_FPS)
+    browser.SetPlaybackRateFps(fps or UNKNOWN_RATE_FPS)
     browser.SetIndexDisplayMode(browser.IndexDisplayAsIndexValue)
     volume = browser.GetProxyNode(sequence)
-    volume.SetName(sequence.GetName())
+    volume.SetName(f"{sequence.GetName()} frame")
+    fix_window(volume)
+    return volume
+
+
+def fix_window(volume: Node) -> None:
+    """An automatic window would change with each frame, and the picture would flicker."""
     volume.CreateDefaultDisplayNodes()
-    with modifying(volume.GetDisplayNode()):
-        # An automatic window would change with each frame, and the picture would flicker.
-        volume.GetDisplayNode().AutoWindowLevelOff()
-        volume.GetDisplayNode().SetWindowLevelMinMax(0, 255)
+    image, display = volume.GetImageData(), volume.GetDisplayNode()
+    is_8_bit = image.GetScalarType() == vtk.VTK_UNSIGNED_CHAR
+    with modifying(display):
+        display.AutoWindowLevelOff()
+        display.SetWindowLevelMinMax(*((0, 255) if is_8_bit else image.GetScalarRange()))
 
 
 def colour_samples(sequence: Node) -> np.ndarray | None:
@@ -153,23 +194,35 @@ def colour_samples(sequence: Node) -> np.ndarray | None:
     return None if samples is None or samples.GetImageData() is None else slicer.util.arrayFromVolume(samples)
 
 
+def forget_colour_samples(sequence: Node) -> None:
+    remove(sequence.GetNodeReference(COLOUR_SAMPLES))
+
+
+def parts_of(node: Node) -> list[Node]:
+    """A node and, if it is a sequence, what plays and shows it."""
+    if not node.IsA("vtkMRMLSequenceNode"):
+        return [node]
+    parts = [node, *_browsers_of(node), node.GetNodeReference(COLOUR_SAMPLES)]
+    for proxy in proxies_of(node):
+        rendering = proxy.GetNodeReference("EchoTrack.Rendering")
+        parts += [proxy] if rendering is None else [proxy, rendering.GetROINode(), rendering.GetVolumePropertyNode()]
+    return [part for part in parts if part is not None]
+
+
 def remove_with_proxies(node: Node) -> None:
     """Remove a node. A sequence takes with it the nodes that show it, and a browser that it leaves empty."""
-    doomed = [node]
-    if node.IsA("vtkMRMLSequenceNode"):
-        doomed.append(node.GetNodeReference(COLOUR_SAMPLES))
-        for browser in _browsers_of(node):
-            proxy = browser.GetProxyNode(node)
-            doomed.append(proxy)
-            if proxy is not None and proxy.IsA("vtkMRMLVolumeNode"):
-                rendering = proxy.GetNodeReference("EchoTrack.Rendering")
-                doomed += [] if rendering is None else [rendering.GetROINode(), rendering.GetVolumePropertyNode()]
-            if browser.GetNumberOfSynchronizedSequenceNodes(True) == 1:
-                doomed.insert(0, browser)
-            else:
-                browser.RemoveSynchronizedSequenceNode(node.GetID())
+    doomed = [part for part in parts_of(node) if not part.IsA("vtkMRMLSequenceBrowserNode")]
+    for browser in _browsers_of(node) if node.IsA("vtkMRMLSequenceNode") else []:
+        if browser.GetNumberOfSynchronizedSequenceNodes(True) == 1:
+            remove(browser)
+        else:
+            browser.RemoveSynchronizedSequenceNode(node.GetID())
     for each in doomed:
         remove(each)
+
+
+def _axes(kind: Kind) -> int:
+    return len(kind.track_type.RECORDING.AXES)
 
 
 def _browsers_of(sequence: Node) -> list[Node]:

@@ -137,9 +137,6 @@ class TeeReading(Reading[LandmarkTrack]):
     def markups(self) -> list[Node]:
         return [*super().markups(), *(referenced(self.node, "path-").values() if self.node else [])]
 
-    def named_points(self) -> list[tuple[int, str, np.ndarray]]:
-        return list(zip(self.placed.frame.tolist(), self.placed.landmark, self.placed.ras_mm, strict=True))
-
     def dragged_to(self, role: str, index: int, position: np.ndarray) -> LandmarkTrack:
         return landmark_rows(self.frame, self.layers[role].style.title, position)
 

@@ -1,12 +1,14 @@
 """What Slicer's views show: one recording at a time, with its own overlay, table and plot."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import slicer
 
 from echotrack.scene.layers import OVERLAY, UNWANTED
-from echotrack.scene.nodes import Node, nodes_of
-from echotrack.scene.sequences import proxies_of
+from echotrack.scene.nodes import Node, in_scene, nodes_of, remove
+from echotrack.scene.sequences import fix_window, proxies_of
 
 if TYPE_CHECKING:
     from echotrack.scene.reading import Reading
@@ -19,6 +21,36 @@ def show(reading: "Reading[Any]") -> None:
     show_only_overlay_of(reading)
     show_charts_of(reading)
     slicer.modules.sequences.showSequenceBrowser(reading.browser)
+
+
+@contextmanager
+def previewing(frame: Node) -> Iterator[None]:
+    """Show a frame of a recording that is still on its way, and then what was on show before."""
+    before = main_view() and slicer.mrmlScene.GetNodeByID(main_view().GetBackgroundVolumeID() or "")
+    volume = getattr(slicer, frame.GetClassName())()
+    volume.CopyContent(frame, False)
+    volume.SetHideFromEditors(True)
+    slicer.mrmlScene.AddNode(volume)
+    fix_window(volume)
+    for node in (volume, volume.GetDisplayNode()):
+        node.SetSaveWithScene(False)
+    slicer.util.setSliceViewerLayers(background=volume)
+    fit_slices()
+    try:
+        yield
+    finally:
+        slicer.util.setSliceViewerLayers(background=before if in_scene(before) else None)
+        fit_slices()
+        remove(volume)
+
+
+def is_mouse_on_a_point_to_snap() -> bool:
+    """One of ours shows off its slice only if it is projected."""
+    return any(
+        display.GetSliceProjection() or not display.GetAttribute(OVERLAY)
+        for display in nodes_of("vtkMRMLMarkupsDisplayNode")
+        if display.GetVisibility() and display.GetActiveControlPoint() >= 0
+    )
 
 
 def main_view() -> Node:

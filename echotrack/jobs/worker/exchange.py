@@ -6,7 +6,7 @@ the reply. Nobody waits on a pipe and Slicer needs no thread, which its event lo
 
 import json
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,14 +45,25 @@ class Call:
             lines = file.read().split(b"\n")[:-1]
         return tuple(json.loads(lines[-1])) if lines else None
 
-    def writing_frames(self, frames: Iterable[np.ndarray]) -> Iterator[int]:
-        """Write the frames, yielding the count so far after each."""
+    def writing_frames(self, frames: Iterable[np.ndarray]) -> Iterator[None]:
+        """Write frames of one shape and type, yielding after each. The other side may read them meanwhile."""
         with (self.folder / "frames").open("wb") as file:
-            for count, frame in enumerate(frames, start=1):
-                np.save(file, frame)
-                yield count
+            for number, frame in enumerate(frames):
+                if number == 0:
+                    self.put("layout", (frame.shape, frame.dtype))
+                file.write(np.ascontiguousarray(frame).data)
+                file.flush()
+                yield
 
-    def frames(self) -> Iterator[np.ndarray]:
+    def frames_written(self) -> int:
+        if not self.has("layout"):
+            return 0
+        shape, dtype = self.get("layout")
+        return int((self.folder / "frames").stat().st_size // (np.prod(shape) * dtype.itemsize))
+
+    def frames(self) -> Generator[np.ndarray, None, None]:
+        """Ask for no more than `frames_written`."""
+        shape, dtype = self.get("layout")
         with (self.folder / "frames").open("rb") as file:
-            while file.peek(1):
-                yield np.load(file)
+            while file.readinto(frame := np.empty(shape, dtype)):
+                yield frame

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from echotrack.cases import Table
-from echotrack.errors import InputError
+from echotrack.errors import SLICES_AS_FRAMES, InputError
 from echotrack.io.models import read_model
+from echotrack.io.pixels import luminance
 from echotrack.jobs.learning import labelled_cases, train_and_save
 from echotrack.jobs.study import Study
 from echotrack.jobs.study.enrolment import relink
@@ -19,12 +20,13 @@ from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.exchange import Call
 from echotrack.kinds import KINDS
 from echotrack.progress import Progress, reporting, silent
-from echotrack.recordings import Recording
+from echotrack.recordings import Cine, Recording
 from echotrack.results.summary import build_summary
 from echotrack.tracks import Track
 
 # Each held recording costs its own size again in memory, and its tracker's evidence.
 RECORDINGS_HELD = 3
+LARGEST_IN_COLOUR_BYTES = 3 * 2**30  # a longer clip is shown in grey, in a third of the memory
 
 
 @dataclass
@@ -52,17 +54,23 @@ class Jobs:
     def install(self, requirements: Path, folder: Path) -> None:
         packages.install(requirements, folder, self.progress)
 
-    def read(self, source: Path | list[Path]) -> tuple[Recording, int]:
+    def read(self, source: Path | list[Path]) -> None:
         from echotrack.io.readers import read_recording
 
         self.progress("Reading the file", 0.0)
-        return self._hand_over(read_recording(self.kind.name, source))
+        try:
+            recording = read_recording(self.kind.name, source)
+        except InputError as error:
+            if error.remedy != SLICES_AS_FRAMES or isinstance(source, list):
+                raise
+            recording = read_recording(self.kind.name, [source])  # the user's choice of module says that it is a cine
+        self._hand_over(recording)
 
-    def sample(self, seed: int | None = None, **options: Any) -> tuple[Recording, int]:
+    def sample(self, seed: int | None = None, **options: Any) -> None:
         self.progress("Simulating a scan", 0.0)
         number, usual = self.kind.sample
         seed = self.kind.library().TEST_SEEDS[number] if seed is None else seed
-        return self._hand_over(self.kind.library().phantom(seed, **{**usual, **options})[0])
+        self._hand_over(self.kind.library().phantom(seed, **{**usual, **options})[0])
 
     def holds(self, key: Hashable, last_opened: Recording | None) -> bool:
         """`last_opened` says that these are the frames that were handed over last, unchanged, and calibrates them."""
@@ -74,7 +82,10 @@ class Jobs:
     def hold(self, key: Hashable, recording: Recording, frame_count: int) -> None:
         """Keep the frames that came with this call, of any pixel type, as `recording`'s."""
         self._make_room()
-        self._held[key] = Held(self.kind.with_pixels(recording, _stacked(self.call.frames(), frame_count)))
+        held: Any = self.kind.with_pixels(recording, _stacked(self.call.frames(), frame_count))
+        if isinstance(recording, Cine) and recording.colour_samples is not None:
+            held = replace(held, colour_samples=recording.colour_samples)  # the file's own, as the command has them
+        self._held[key] = Held(held)
 
     def track(self, key: Hashable, anchors: Track, model: Path | None, options: Mapping[str, Any]) -> tuple[Track, Any]:
         """The track and its summary. The tracker is kept, so that the next call reuses its evidence."""
@@ -145,16 +156,38 @@ class Jobs:
         while len(self._held) >= RECORDINGS_HELD:
             del self._held[next(iter(self._held))]
 
-    def _hand_over(self, recording: Recording) -> tuple[Recording, int]:
-        """The frames are also kept, so that Slicer need not pass them back to have them tracked."""
+    def _hand_over(self, recording: Recording) -> None:
+        """Pass each frame on as it is decoded. They are also kept, so that Slicer need not pass them back."""
         frames, total, self._opened = recording.frames, len(recording.frames), None
         self._make_room()
-        if not isinstance(frames, np.ndarray):
-            frames = _stacked(reporting(frames, total, "Reading frames", self.progress), total)
-        for _ in reporting(self.call.writing_frames(frames), total, "Passing frames on", self.progress):
+        colours = getattr(recording, "colour_frames", None)
+        self.call.put("recording", (recording.without_frames(), total))
+        kept = frames if isinstance(frames, np.ndarray) else np.empty(frames.shape, np.uint8)
+        in_colour = colours is not None and 3 * kept.nbytes <= LARGEST_IN_COLOUR_BYTES
+
+        def shown() -> Iterator[np.ndarray]:
+            for number, grey in enumerate(frames):
+                if kept is not frames:
+                    kept[number] = grey
+                yield with_luminance(colours[number], grey) if colours is not None and in_colour else grey
+
+        for _ in reporting(self.call.writing_frames(shown()), total, "Reading frames", self.progress):
             pass
-        self._opened = frames
-        return recording.without_frames(), total
+        self._opened = kept
+
+
+def with_luminance(rgb: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """`rgb`, (rows, cols, 3), lightened or darkened until its luminance is exactly `grey`.
+
+    A video's own luma is not quite that of its RGB. The scene holds only the colours, and must track as the file does.
+    """
+    pixels, wanted = rgb.reshape(-1, 3).copy(), grey.ravel().astype(np.int16)
+    off = np.flatnonzero(luminance(rgb) != grey)
+    while len(off):  # more than once only where a channel is full or empty
+        shortfall = wanted[off] - luminance(pixels[None, off])[0]
+        pixels[off] = np.clip(pixels[off] + shortfall[:, None], 0, 255)
+        off = off[luminance(pixels[None, off])[0] != wanted[off]]
+    return pixels.reshape(rgb.shape)
 
 
 def _stacked(frames: Iterator[np.ndarray], frame_count: int) -> np.ndarray:
