@@ -11,7 +11,7 @@ from echotrack.panel.controls import connect, set_choices, silently
 from echotrack.panel.input_section import NO_RECORDING
 from echotrack.panel.panel import Panel
 from echotrack.panel.review_section import NO_TRACK
-from echotrack.panel.strip import BACKGROUND, Mark, Strip
+from echotrack.panel.strip import BACKGROUND, Mark, StripView
 from echotrack.report.colours import view_colour
 from echotrack.scene.fetal import FetalReading
 from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE
@@ -20,7 +20,8 @@ from .logic import FetalLogic
 
 ICONS = Path(__file__).parent.parent / "Resources" / "Icons"
 DIASTOLE, SYSTOLE = (1.0, 0.45, 0.4), (0.45, 0.75, 1.0)
-M_MODE_FRAMES = 120  # more would squeeze the beats together
+BEAT_SIGNS = {False: "", True: " !", None: " ?"}  # by whether a beat is irregular
+M_MODE_FRAMES = 240  # more would squeeze the beats together
 
 
 class FetalPanel(Panel[FetalLogic, FetalReading]):
@@ -44,7 +45,9 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         connect(own.bestFrameBox.currentIndexChanged, self._goToBest)
         connect(own.radiusBox.valueChanged, lambda: logic.calibrate(radius=own.radiusBox.value or None))
         self.bind(particles=own.particlesBox)
-        self.mMode = Strip(own.mModeHolder, logic.go)
+        self.mModeView = StripView("M-mode", self.widget, own.mModeBox, logic.go)
+        self.mMode = self.mModeView.strip
+        own.on_click(own.mModeBox, self._refresh)
         self._mModeOf: object = None
 
     def refresh(self) -> None:
@@ -60,7 +63,9 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         with silently(own.radiusBox):
             own.radiusBox.setValue(reading.state.options.get("radius", 0) if reading else 0)
         self._hasMMode = reading is not None and reading.summary.get("found", False) and len(reading.measured) > 1
-        own.mModeHolder.setVisible(self._hasMMode)
+        own.require(own.mModeBox, (reading, NO_RECORDING), (self._hasMMode, NO_TRACK))
+        self._hasMMode = self._hasMMode and own.mModeBox.isChecked()
+        self.mModeView.refresh()
 
     def follow(self) -> None:
         own, reading = self.own, self.logic.current
@@ -89,12 +94,15 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         if self._mModeOf != (reading.state, page):
             self._mModeOf = reading.state, page
             summary = reading.summary
-            marks = [(frame, "D", DIASTOLE) for frame in summary["end_diastole_frames"] if frame in page]
+            odd = {beat["end_diastole_frame"]: BEAT_SIGNS[beat["irregular"]] for beat in summary["beats"]}
+            marks = [
+                (frame, f"D{odd.get(frame, '')}", DIASTOLE) for frame in summary["end_diastole_frames"] if frame in page
+            ]
             marks += [(frame, "S", SYSTOLE) for frame in summary["end_systole_frames"] if frame in page]
             grey = self.logic.mMode(page)
             grey = np.interp(grey, [0, max(np.percentile(grey, 99), 1)], [0, 255]).astype(np.uint8)
             # A dark margin at the top holds the marks.
-            grey = np.vstack([np.zeros((len(grey) // 5, len(page)), np.uint8), grey])
+            grey = np.vstack([np.zeros((len(grey) // 12, len(page)), np.uint8), grey])
             self.mMode.show_picture(np.dstack([grey] * 3), page, marks)
         self.mMode.show_frame(reading.frame)
 

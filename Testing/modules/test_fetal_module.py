@@ -109,6 +109,11 @@ def test_the_timeline_and_m_mode_lead_to_doubtful_and_best_frames(fetal, tmp_pat
     fetal.click_strip(fetal.panel.mMode, 17)
     assert fetal.reading.frame == 17
     assert fetal.logic.mMode().std() > 10
+    for is_shown in (False, True):
+        fetal.click("mModeBox")
+        assert fetal.panel.mMode.isVisible() == is_shown
+    fetal.shell.select_module("TEEAnatomyTracker")
+    assert not fetal.panel.mMode.isVisible()
 
 
 def test_a_cine_from_the_dicom_module_gets_its_calibration_back_from_its_file(fetal, tmp_path):

@@ -29,7 +29,7 @@ from echotrack.scene.nodes import Node, Observers, in_scene, modifying, nodes_of
 from echotrack.scene.state import IMPORTED, State, state_from_json
 
 KIND, STATE, RECORDING = "EchoTrack.Kind", "state", "recording"
-CASE = "EchoTrack.Case"  # the attribute that ties a reading to a case of a study
+CASE = "case"  # a parameter of a reading's node: which case of which study it is, for a scene that is reopened
 UNDO_STEPS = 200
 Drawing = dict[str, tuple[Style, dict[int, Figure]]]  # by layer, then by frame
 
@@ -293,7 +293,7 @@ class Reading(ABC, Generic[AnyTrack]):
         self._adopt(replace(state, options=options, anchors=moved(state.anchors), result=result, stale=True))
         if self.node is not None:
             self.node.SetParameter(STATE, self.state.to_json())
-            self.node.RemoveAttribute(CASE)  # the track no longer fits the study's file
+            self.node.UnsetParameter(CASE)  # the track no longer fits the study's file
 
     def _volume_changed(self) -> None:
         """The Volumes module edits only the frame on show, and the next frame would undo that. Edit them all."""

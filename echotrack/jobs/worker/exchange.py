@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from echotrack.atomic import rename
+
 # A stage's name and the fraction of it that is done, or None where that cannot be told.
 Status = tuple[str, float | None]
 
@@ -24,7 +26,7 @@ class Call:
     def put(self, name: str, value: Any) -> None:
         partial = self.folder / f"{name}.partial"
         partial.write_bytes(pickle.dumps(value))
-        partial.replace(self.folder / name)
+        rename(partial, self.folder / name)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).exists()

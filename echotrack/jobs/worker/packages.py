@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from echotrack.atomic import rename
 from echotrack.errors import InputError
 from echotrack.progress import Progress
 
@@ -56,7 +57,7 @@ def install(requirements: Path, folder: Path, progress: Progress) -> None:
     try:
         _run_pip(command, progress)
         shutil.rmtree(folder, ignore_errors=True)
-        (staging / "packages").replace(folder)
+        rename(staging / "packages", folder)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
