@@ -4,17 +4,11 @@ import cv2
 import numpy as np
 from numba import njit
 
-from echotrack.viterbi import most_probable_path
-
 
 def blurred_in_time(values: np.ndarray, spread: float, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
     """A Gaussian blur of (frames, columns) along the frames. SciPy's is several times slower at these widths."""
     kernel = cv2.getGaussianKernel(2 * round(3 * spread) + 1, spread)
     return cv2.sepFilter2D(values.astype(np.float32), -1, np.ones(1), kernel, borderType=border)
-
-
-def best_path(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    return most_probable_path(scores, -costs)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from echotrack.fetal.beat.phase import BINS, PHASES
+from echotrack.fetal.beat.alignment import BINS, CYCLE
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.flow import Flow
 from echotrack.fetal.model.features import cells_of
@@ -39,7 +39,7 @@ class PhaseEvidence:
             gaps = frames - self._distinct[np.searchsorted(self._distinct, frames) - 1]
             lag = np.pi * (gaps / periods[frames] - 1 / TRAINING_PERIOD)
             density = mixtures.density(
-                np.repeat(cells, BINS), (PHASES - np.repeat(lag, len(cells) // len(frames))[:, None]).ravel()
+                np.repeat(cells, BINS), (2 * np.pi * CYCLE - np.repeat(lag, len(cells) // len(frames))[:, None]).ravel()
             )
             evidence[frames] = np.log(density.reshape(len(frames), -1, BINS).mean(axis=1) + 1e-3)
         return evidence

@@ -1,118 +1,125 @@
-"""The ventricles' rhythm along a route through a clip, and the atria's where it differs."""
+"""The phase and rate of every frame along a route through a clip, from the pictures and a person's marks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
-from scipy import ndimage
 
-from echotrack.fetal.beat.period import local_periods, period_scores
-from echotrack.fetal.beat.phase import unwrapped_phases
+from echotrack.fetal.beat.beats import Beats, find_beats
+from echotrack.fetal.beat.marks import Marks, shifted, through_marks, turned
 from echotrack.fetal.beat.phase_evidence import PhaseEvidence
+from echotrack.fetal.beat.playback import Playback, loop_length, runs_round
+from echotrack.fetal.beat.stretches import timed_stretches, unclear_frames
 from echotrack.fetal.image.clip import Clip
-from echotrack.measure.runs import stretches
+from echotrack.fetal.model.model import Model
+from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, POSSIBLE_BPM, rate_over_beat
 
-PATCH_SIZE, PATCH_REACH = 24, 1.2  # pixels across, and radii from the centre
-BEATING_SCORE, ATRIAL_SCORE = 0.07, 0.15  # a motionless heart under a moving probe scores about 0.02
-LONGEST_SYSTOLE_S = 0.33  # a slow heart lengthens its diastole, not its systole
-CHAMBER_VIEWS = ("4C", "LVOT")
-
-
-class Rhythm(NamedTuple):
-    """`cycles` counts beats from an end-diastole where `aligned`, and from an unknown moment elsewhere."""
-
-    cycles: np.ndarray  # NaN where nothing beats
-    aligned: np.ndarray
-    atrial_period: float | None  # in frames, where the atria keep another rate
+UNCLEAR_CONFIDENCE = 0.9 * DOUBTFUL_CONFIDENCE
+WHOLE_BEATS_TOLERANCE = 0.07  # beats, between a short loop's length and one or two of them
 
 
-def find_rhythm(
-    evidence: PhaseEvidence, poses: np.ndarray, views: np.ndarray, oriented: np.ndarray, anchored_phases: np.ndarray
-) -> Rhythm:
-    """`poses` is (frames, 4) in working pixels and radians; the rest are (frames,).
+class RhythmColumns(NamedTuple):
+    """Arrays are (frames,), and NaN where nothing is known."""
 
-    `views` is "" where the heart is hidden, and `anchored_phases` NaN where a person set none.
-    """
-    clip, visible = evidence.clip, views != ""
-    groups = np.where(visible & ~clip.repeats, np.unique(views.astype(str), return_inverse=True)[1], -1)
-    patches = np.zeros((len(clip), PATCH_SIZE**2), np.float32)
-    for frame in np.flatnonzero(visible).tolist():
-        patches[frame] = _detail(clip.patch(frame, poses[frame], PATCH_REACH, PATCH_SIZE)).ravel()
-    chambers = np.isin(views, CHAMBER_VIEWS) & oriented
-    ventricles = _weighted(patches, np.where(chambers[:, None], _region(0.7, 0.45), _region(0, 0.9)))
-    periods, scores = local_periods(ventricles, groups, clip.period_limits, clip.fps)
-    beating = _beating(visible, scores, periods, clip.repeats)
-    if not beating.any():
-        return Rhythm(np.full(len(clip), np.nan), beating, None)
-
-    groups = np.where(beating, groups, -1)
-    forests = evidence.along(poses, np.where(beating, views, ""), periods)
-    times = np.arange(len(clip)) if clip.times_s is None else clip.times_s * clip.fps
-    advances = 2 * np.pi * np.diff(times, prepend=times[0] - 1) / ndimage.gaussian_filter1d(periods, 3, mode="nearest")
-    usual_systole = 0.5 if clip.times_s is None else min(0.5, LONGEST_SYSTOLE_S * clip.fps / np.median(periods))
-    phases = unwrapped_phases(ventricles, groups, advances, forests, usual_systole)
-    pinned = np.isfinite(anchored_phases)
-    if pinned.any():
-        phases += np.interp(np.arange(len(clip)), np.flatnonzero(pinned), np.unwrap((anchored_phases - phases)[pinned]))
-    phases = np.maximum.accumulate(phases)
-    aligned = np.zeros(len(clip), bool)
-    for first, last in stretches(beating, only=True):
-        aligned[first : last + 1] = forests[first : last + 1].any() or pinned[first : last + 1].any()
-    atrial = _atrial_period(patches, np.where(chambers, groups, -1), phases, periods, clip)
-    return Rhythm(np.where(beating, phases / (2 * np.pi), np.nan), aligned, atrial)
+    phase_rad: np.ndarray
+    heart_rate_bpm: np.ndarray
+    confidence_limit: np.ndarray  # 1, but for a beat that seems uneven and is not clearly so
+    findings: dict[str, Any]
 
 
-def _beating(visible: np.ndarray, scores: np.ndarray, periods: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    """Where a beat is seen. None is made up while the picture is frozen, or long after it was last seen."""
-    running = visible.copy()
-    for first, last in stretches(repeats, only=True):
-        running[first : last + 1] &= last - first < 1.6 * periods[first]  # a missed beat is a shorter pause
-    beating = np.zeros(len(visible), bool)
-    for first, last in stretches(running, only=True):
-        run = slice(first, last + 1)
-        beating[run] = ndimage.maximum_filter1d(scores[run], 6 * int(np.median(periods[run]))) > BEATING_SCORE
-    return beating
+class Sighting(NamedTuple):
+    """What the clip's first frames show: all of it, a loop's first pass, or a few passes of a closed loop."""
+
+    playback: Playback
+    beats: Beats | None
+    closed_beats: int = 0  # in a loop of one or two beats whose end runs on into its start
 
 
-def _detail(patch: np.ndarray) -> np.ndarray:
-    """Walls and valves, without speckle, and without shadows, which come and go slowly enough to pass for a beat."""
-    return 100 * cv2.GaussianBlur(patch, (5, 5), 0.7) / (cv2.GaussianBlur(patch, (15, 15), 3) + 20)
+class RhythmFinder:
+    """Keeps what it learns from the pixels. The heart's radius in `clip` should be near the model's."""
 
+    def __init__(self, model: Model, clip: Clip, threads: int | None, *, times_trusted: bool) -> None:
+        self.clip, self.times_trusted = clip, times_trusted
+        self._evidence, self._length = PhaseEvidence(model, clip, threads), loop_length(clip)
+        self._last: tuple[list[bytes], Sighting] | None = None
 
-def _region(along: float, half_length: float) -> np.ndarray:
-    """A soft band across the heart, as weights on a patch."""
-    steps = (np.arange(PATCH_SIZE) + 0.5 - PATCH_SIZE / 2) * 2 * PATCH_REACH / PATCH_SIZE
-    return np.exp(-(((steps - along) / half_length) ** 4) - (steps[:, None] / 0.9) ** 4).ravel().astype(np.float32)
+    def along(
+        self, poses: np.ndarray, views: np.ndarray, oriented: np.ndarray, marked_phases: np.ndarray
+    ) -> RhythmColumns:
+        """`poses` is (frames, 4) in working pixels and radians, steadied so that it does not follow the beat.
 
+        The rest are (frames,). `views` is "" where the heart is hidden, and `marked_phases` NaN where no one set it.
+        """
+        route = [values.tobytes() for values in (poses, views.astype(str), oriented)]
+        if self._last is None or self._last[0] != route:
+            self._last = route, self._sighting(poses, views, oriented)
+        playback, beats, closed_beats = self._last[1]
+        length, ticks = self._length, playback.ticks
+        phases, rates = np.full((2, len(ticks)), np.nan)
+        unclear = np.zeros(len(ticks), bool)
+        if beats is not None:
+            visible, marks = views[: len(ticks)] != "", self._marks(marked_phases, ticks)
+            beats = turned(beats, playback, visible, marks)
+            stretches = timed_stretches(beats, playback, visible)
+            if closed_beats:
+                stretches = [stretch.repeating(ticks[length], closed_beats) for stretch in stretches]
+            unclear = unclear_frames(beats, stretches, ticks)
+            for stretch in shifted(beats, stretches, ticks, marks):
+                own = ticks[stretch.frames]
+                cycles = np.interp(own, *through_marks(stretch.timing, marks.within(stretch)))
+                if beats.aligned[stretch.pictures].any():
+                    phases[stretch.frames] = 2 * np.pi * (cycles % 1)
+                if np.ptp(cycles) >= 1:
+                    rates[stretch.frames] = rate_over_beat(cycles, cycles, own)
+        first_pass = np.arange(len(self.clip)) % length
+        limits = np.where(unclear, UNCLEAR_CONFIDENCE, 1)
+        findings = self._findings(playback, beats, rates)
+        return RhythmColumns(phases[first_pass], self._in_bpm(rates[first_pass]), limits[first_pass], findings)
 
-def _weighted(patches: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Free of each frame's overall level, which gain and shadows change."""
-    return (patches - (patches * weights).sum(axis=1, keepdims=True) / weights.sum(axis=-1, keepdims=True)) * weights
+    def _sighting(self, poses: np.ndarray, views: np.ndarray, oriented: np.ndarray) -> Sighting:
+        def of_first(count: int) -> Sighting:
+            playback = Playback.of(self.clip, poses[:count])
+            return Sighting(playback, find_beats(self._evidence, playback, poses, views[:count], oriented[:count]))
 
+        def whole_beats(beats: Beats) -> int:
+            count = length / np.median(beats.periods)
+            return round(count) if count < 2.5 and abs(count - round(count)) < WHOLE_BEATS_TOLERANCE else 0
 
-def _atrial_period(
-    patches: np.ndarray, groups: np.ndarray, phases: np.ndarray, periods: np.ndarray, clip: Clip
-) -> float | None:
-    """A faster rhythm in the atria: their own, as in complete block, or a multiple, as in flutter."""
-    frames = np.flatnonzero(groups >= 0)
-    if len(frames) == 0 or np.ptp(phases[frames]) < 2 * 2 * np.pi:
-        return None
-    ventricular = float(np.mean(periods[frames]))
-    limits = (max(clip.period_limits[0] / 1.5, 3), 0.9 * ventricular)
-    if limits[1] < 1.1 * limits[0]:
-        return None
-    atria = _weighted(patches, _region(-0.55, 0.3))
-    waves = np.column_stack([wave(order * phases) for order in range(4) for wave in (np.cos, np.sin)])
-    own = atria.copy()
-    for group in np.unique(groups[frames]):
-        rows = groups == group
-        own[rows] -= waves[rows] @ np.linalg.lstsq(waves[rows], atria[rows])[0]
-    for motion, only_multiples in ((own, False), (atria, True)):
-        tried, (scores,) = period_scores(motion, groups, limits, None)
-        ratios = ventricular / tried
-        best = np.argmax(
-            np.where((np.abs(ratios - ratios.round()) < 0.12) & (ratios > 1.5), scores, 0) if only_multiples else scores
-        )
-        if scores[best] > ATRIAL_SCORE and 0 < best < len(tried) - 1:
-            return float(tried[best])
-    return None
+        length = self._length
+        once = of_first(length)
+        may_close = length < len(self.clip) and (once.beats is None or whole_beats(once.beats))
+        if may_close and runs_round(self.clip, poses[:length]):
+            playback, beats, _ = of_first(3 * length)
+            if beats is not None and whole_beats(beats) and not beats.cuts[1:].any():
+                return Sighting(playback, beats, whole_beats(beats))
+        return once
+
+    def _marks(self, marked_phases: np.ndarray, ticks: np.ndarray) -> Marks:
+        """A mark on one pass of a loop holds for every pass."""
+        folded, marked = np.full(self._length, np.nan), np.flatnonzero(np.isfinite(marked_phases))
+        folded[marked % self._length] = marked_phases[marked] / (2 * np.pi) % 1
+        cycles = np.resize(folded, len(ticks))
+        frames = np.flatnonzero(np.isfinite(cycles))
+        return Marks(frames, ticks[frames], cycles[frames])
+
+    def _in_bpm(self, beats_per_tick: np.ndarray) -> np.ndarray:
+        """Unknown without times, and where a video's would make the rate impossible."""
+        times_s, unknown = self.clip.times_s, np.full(len(beats_per_tick), np.nan)
+        if times_s is None or np.isnan(beats_per_tick).all():
+            return unknown
+        rates = 60 * beats_per_tick / np.median(np.diff(times_s))
+        return rates if self.times_trusted or POSSIBLE_BPM[0] <= np.nanmean(rates) <= POSSIBLE_BPM[1] else unknown
+
+    def _findings(self, playback: Playback, beats: Beats | None, beats_per_tick: np.ndarray) -> dict[str, Any]:
+        findings: dict[str, Any] = {} if self.times_trusted else {"times_trusted": False}
+        if self._length < len(self.clip):
+            findings["loop_frames"] = self._length
+        if beats is None:
+            return findings | ({"frozen": True} if playback.frozen.mean() > 0.4 else {})
+        if np.isfinite(beats_per_tick).any():
+            findings["frames_per_beat"] = float(1 / np.nanmean(beats_per_tick))
+        if beats.atrial_period:
+            findings["atrial_frames_per_beat"] = beats.atrial_period
+        adjoining = np.diff(beats.frames, prepend=-2) == 1
+        if breaks := int(np.sum(playback.cuts[beats.frames] | (beats.cuts & adjoining))):
+            findings["break_count"] = breaks
+        return findings

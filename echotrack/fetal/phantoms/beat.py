@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-RHYTHMS = ("sinus", "block", "flutter", "ectopic")
+RHYTHMS = ("sinus", "block", "flutter", "ectopic", "bigeminy", "dropped")
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,22 @@ class Rhythm:
 
 
 def random_rhythm(rng: np.random.Generator, duration_s: float, kind: str, rate_bpm: float | None = None) -> Rhythm:
-    """`rate_bpm` is the ventricles'. In `block` the atria keep their own rate; in `flutter`, twice the ventricles'."""
+    """`rate_bpm` is the ventricles'. In `block` the atria keep their own rate; in `flutter`, twice the ventricles'.
+
+    `ectopic` has one early beat half-way, and `dropped` one missing there. In `bigeminy` every other beat is early.
+    """
     usual = {"block": rng.uniform(45, 85), "flutter": rng.uniform(180, 240)}.get(kind, rng.normal(144, 15))
     period = 60 / (rate_bpm or usual)
     count = int((duration_s + 4) / period) + 4
     lengths = period * (1 + 0.03 * np.sin(np.arange(count) * 0.4 + rng.uniform(0, 7)) + rng.normal(0, 0.008, count))
     systoles = np.full(count, min(rng.uniform(0.44, 0.54) * period, 0.32))
+    half_way = int((duration_s / 2 + 2) / period)
     if kind == "ectopic":
-        early = int((duration_s / 2 + 2) / period)
-        lengths[early : early + 2] *= (0.7, 1.3)
+        lengths[half_way : half_way + 2] *= (0.7, 1.3)
+    elif kind == "dropped":
+        lengths[half_way] *= 2
+    elif kind == "bigeminy":
+        lengths *= np.resize((0.8, 1.2), count)
     starts = np.cumsum(lengths) - lengths - 2 - rng.uniform(0, period)
     if kind == "block":
         atrial_period = 60 / rng.uniform(125, 155)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.fetal.beat.phase_evidence import PhaseEvidence
-from echotrack.fetal.beat.rhythm import Rhythm, find_rhythm
+from echotrack.fetal.beat.rhythm import RhythmFinder
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
@@ -15,8 +14,6 @@ from echotrack.fetal.smooth.candidates import Finder
 from echotrack.fetal.smooth.pulse import Pulse
 from echotrack.fetal.smooth.route import steadied
 from echotrack.fetal.smooth.search import Hearts
-from echotrack.measure.beats import rate_over_beat
-from echotrack.measure.runs import stretches
 from echotrack.progress import Progress
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
@@ -31,7 +28,7 @@ class Evidence:
     """What the pixels say at one radius, whatever the anchors."""
 
     router: Router
-    phases: PhaseEvidence
+    rhythm: RhythmFinder
 
 
 class Smoother:
@@ -45,6 +42,7 @@ class Smoother:
         progress: Progress,
     ) -> None:
         self.model, self.given_radius, self.threads = model, radius, threads
+        self.times_trusted = cine.times_trusted
         scale = max(CLIP_EXTENT / reduction.extent_px, model.radius_px / (radius or np.inf))
         self.clip = Clip.of(cine, reduction.scaled(scale), threads, progress)
         self.pulse = Pulse(self.clip)
@@ -58,7 +56,7 @@ class Smoother:
             hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
             self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
             self._evidence[radius] = Evidence(
-                Router(self.model, clip, hearts), PhaseEvidence(self.model, clip, self.threads)
+                Router(self.model, clip, hearts), RhythmFinder(self.model, clip, self.threads, times_trusted=self.times_trusted)
             )
         return self._evidence[radius]
 
@@ -84,9 +82,8 @@ class Smoother:
         progress("Timing the beats", 0.0)
         calm = steadied(clip, choices.poses, choices.classes, RHYTHM_SMOOTHING_S)
         calm[:, 3] = self.model.radius_px
-        rhythm = find_rhythm(evidence.phases, calm, choices.views, choices.oriented, anchors.phase_rad)
+        rhythm = evidence.rhythm.along(calm, choices.views, choices.oriented, anchors.phase_rad)
         x, y = clip.reduction.to_recording(choices.poses[:, :2]).T
-        frame_times = np.arange(len(clip), dtype=float)
         columns = {
             "visible": choices.views != "",
             "view": choices.views,
@@ -95,11 +92,11 @@ class Smoother:
             "radius_px": self._radii(anchors, choices, clip),
             "orientation_deg": np.where(choices.oriented, np.degrees(choices.poses[:, 2]), np.nan),
             "mirrored": np.where(choices.oriented, choices.mirrored, np.nan),
-            "phase_rad": np.where(rhythm.aligned, 2 * np.pi * rhythm.cycles, np.nan),
-            "heart_rate_bpm": frame_times * np.nan if clip.times_s is None else 60 * _local_rates(rhythm, clip.times_s),
-            "confidence": choices.confidence,
+            "phase_rad": rhythm.phase_rad,
+            "heart_rate_bpm": rhythm.heart_rate_bpm,
+            "confidence": np.minimum(choices.confidence, rhythm.confidence_limit),
         }
-        return columns, _findings(rhythm, _local_rates(rhythm, frame_times), clip)
+        return columns, rhythm.findings
 
     def _radii(self, anchors: FetalTrack, choices: Choices, clip: Clip) -> np.ndarray:
         frames, anchored = np.arange(len(clip)), np.isfinite(anchors.radius_px)
@@ -108,24 +105,3 @@ class Smoother:
         # The radius is defined in the four-chamber view, so that view is trusted where there is one.
         measured = choices.views == "4C" if np.any(choices.views == "4C") else np.ones(len(clip), bool)
         return np.full(len(clip), self.given_radius or np.median(choices.poses[measured, 3]) / clip.reduction.scale)
-
-
-def _local_rates(rhythm: Rhythm, times: np.ndarray) -> np.ndarray:
-    """Beats for each unit of `times`, over the one beat around each frame."""
-    rates = np.full(len(times), np.nan)
-    for first, last in stretches(np.isfinite(rhythm.cycles), only=True):
-        cycles, span = rhythm.cycles[first : last + 1], times[first : last + 1]
-        if cycles[-1] - cycles[0] >= 1:
-            rates[first : last + 1] = rate_over_beat(cycles, cycles, span)
-    return rates
-
-
-def _findings(rhythm: Rhythm, beats_per_frame: np.ndarray, clip: Clip) -> dict[str, Any]:
-    findings: dict[str, Any] = {}
-    if np.isfinite(beats_per_frame).any():
-        findings["frames_per_beat"] = float(1 / np.nanmean(beats_per_frame))
-    if rhythm.atrial_period:
-        findings["atrial_frames_per_beat"] = rhythm.atrial_period
-        findings["atrial_rate_bpm"] = None if clip.times_s is None else 60 * clip.fps / rhythm.atrial_period
-        findings["advice"] = "The atria beat faster than the ventricles. The heart rate given is the ventricles'."
-    return findings

@@ -1,0 +1,57 @@
+"""When each end-diastole and end-systole fell, to a fraction of a frame, in a stretch with no break."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+KNOTS = 6  # in a beat: two parts of systole, and four of diastole, in which a pause or an early beat falls
+KNOT_CYCLES = np.array([0, 0.25, 0.5, 0.625, 0.75, 0.875])
+# How far a part's length may stray from the usual one, as a share of it. Diastole's is wide enough to even nothing out.
+STRAY = np.array([0.25, 0.25, 0.8, 1.0, 1.0, 1.0])
+LEAST_JITTER = 0.15  # frame intervals, between a picture's moment and its time stamp
+ROUNDS = 3
+
+
+class Timing(NamedTuple):
+    cycles: np.ndarray  # whole at each end-diastole, and a half at each end-systole
+    ticks: np.ndarray  # when each was reached
+    spread: np.ndarray  # the standard deviation of that
+
+
+def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, period: float, share: float) -> Timing:
+    """A robust fit of time as a broken line of the paper's phase. It reaches a little beyond the pictures.
+
+    Picture i was shown at ticks[i], and is at cycles[i] +- spread[i]. A usual beat takes `period` ticks, of which
+    systole takes `share`.
+    """
+    beats = np.arange(np.floor(cycles.min()) - 1, np.floor(cycles.max()) + 2)
+    knots = (beats[:, None] + KNOT_CYCLES).ravel()
+    usual = 2 * period * np.diff(knots) * np.where(knots[:-1] % 1 < 0.5, share, 1 - share)
+    stiffness = (usual * np.resize(STRAY, len(usual))) ** -2.0
+    before = np.searchsorted(knots, cycles, side="right") - 1
+    part = (cycles - knots[before]) / np.diff(knots)[before]
+
+    def on_knots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.bincount(before, first, len(knots)) + np.bincount(before + 1, second, len(knots))
+
+    jitter, misses = max(LEAST_JITTER, 0.04 * period), np.zeros(len(ticks))
+    for _ in range(ROUNDS):
+        variances = jitter**2 + (period * spread) ** 2
+        weights = 1 / (variances + misses**2 / 4)
+        diagonal = on_knots(weights * (1 - part) ** 2, weights * part**2) + np.convolve(stiffness, [1, 1])
+        coupling = on_knots(0 * part, weights * part * (1 - part)) - np.append(0, stiffness)
+        pulls = on_knots(weights * ticks * (1 - part), weights * ticks * part) + np.convolve(stiffness * usual, [-1, 1])
+        fitted = linalg.solveh_banded([coupling, diagonal], pulls)
+        misses = ticks - np.interp(cycles, knots, fitted)
+        jitter = max(LEAST_JITTER, 1.3 * float(np.sqrt(np.mean(np.minimum(misses**2, 9 * jitter**2)))))
+    landmarks = knots % 0.5 == 0
+    spreads = np.sqrt(_inverse_diagonal(diagonal, coupling))
+    return Timing(knots[landmarks], np.maximum.accumulate(fitted[landmarks]), spreads[landmarks])
+
+
+def _inverse_diagonal(diagonal: np.ndarray, coupling: np.ndarray) -> np.ndarray:
+    """Of a tridiagonal matrix, from its Cholesky factors taken from either end."""
+    downwards = linalg.cholesky_banded([coupling, diagonal])[1] ** 2
+    upwards = linalg.cholesky_banded([np.roll(coupling[::-1], 1), diagonal[::-1]])[1][::-1] ** 2
+    return 1 / (downwards + upwards - diagonal)
