@@ -70,3 +70,42 @@ def test_the_m_mode_moves_with_the_heart():
     image = m_mode(Cine(frames=frames), track)
     assert 0 < image[:, 0].argmax() == image[:, 1].argmax() < len(image) / 4
     assert not image[:, 2].any()
+
+
+@pytest.mark.parametrize(
+    ("diastoles", "irregular"),
+    [([0, 12, 21, 33, 42, 54], [True] * 5), ([0, 12, 36, 48], [False, True, False]), ([0, 12, 25, 37], [False] * 3)],
+)
+def test_bigeminy_and_a_dropped_beat_are_irregular(diastoles, irregular):
+    assert [beat["irregular"] for beat in summarise(beating(diastoles))["beats"]] == irregular
+
+
+def test_an_odd_beat_on_doubtful_frames_is_neither_irregular_nor_counted_in_the_rate():
+    track = beating([0, 12, 25, 49, 61, 74, 86], confidence=0.9)
+    track.confidence[30:40] = 0.4
+    summary = summarise(track)
+    assert [beat["irregular"] for beat in summary["beats"]] == [False, False, None, False, False, False]
+    assert (summary["irregular_beat_count"], summary["frames_per_beat"]) == (0, 12.4)
+    assert "M-mode" in summary["advice"]
+
+
+def test_no_beat_spans_lost_frames():
+    frames = np.arange(61)
+    summary = summarise(beating([0, 12, 24, 36, 48, 60], time_s=frames / 30 + (frames >= 30)))
+    assert (summary["heart_rate_bpm"], summary["beat_count"]) == (150, 4)
+
+
+@pytest.mark.parametrize(
+    ("track", "reason"),
+    [
+        (FetalTrack.from_columns(0, **HEART), "single frame"),
+        (FetalTrack.from_columns(range(9), **HEART), "no steady beat"),
+        (beating([0, 12]).rows(slice(8)), "no whole beat"),
+        (beating([0, 12], time_s=None), "frame rate is unknown"),
+    ],
+)
+def test_whenever_there_is_no_rate_it_says_why(track, reason):
+    summary = summarise(track)
+    assert summary["heart_rate_bpm"] is summary["irregular_beat_count"] is None
+    assert reason in summary["advice"]
+    assert reason in summary["unknown"]["heart_rate_bpm"]

@@ -45,7 +45,8 @@ class Fetal(Kind):
         return replace(recording, **cine_pixels(Path("This sequence"), stored, recording.times_s))
 
     def summarise(self, track: FetalTrack, provenance: Summary) -> dict[str, Any]:
-        return summarise(track, mm_per_pixel=provenance["recording"]["spacing_mm"])
+        recording = provenance["recording"]
+        return summarise(track, mm_per_pixel=recording["spacing_mm"], times_trusted=recording.get("times_trusted"))
 
     def per_frame(self, track: FetalTrack, provenance: Summary) -> dict[str, np.ndarray]:
         return {name: getattr(track, name) for name in FRAME_COLUMNS}

@@ -69,10 +69,12 @@ def usual_lengths(lengths: np.ndarray) -> np.ndarray:
 
 
 def uneven(lengths: np.ndarray, share: float = IRREGULAR_SHARE) -> np.ndarray:
-    """Which beats differ by `share` from those around them. A beat like most of the others is not one of them."""
+    """Which beats differ by `share` from those around them."""
     odd = np.abs(lengths / usual_lengths(lengths) - 1) > share
-    # Among few beats, one odd one moves the median of its neighbours' neighbours.
-    if len(lengths) == 3 and abs(lengths[0] / lengths[2] - 1) < share:
+    # The median lies between the two lengths of a short run of bigeminy, and of one odd beat and one ordinary one.
+    between_twins = np.abs(lengths[:-2] / lengths[2:] - 1) < share
+    odd[1:-1] |= between_twins & odd[:-2] & odd[2:] & (np.abs(lengths[1:-1] / lengths[2:] - 1) > share)
+    if len(lengths) == 3 and between_twins[0]:
         odd[[0, 2]] = False
     return odd
 

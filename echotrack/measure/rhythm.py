@@ -7,7 +7,7 @@ from echotrack.measure.measurement import of_known
 from echotrack.tracks import HIDDEN, FetalTrack
 
 USUAL_BPM = (100, 180)  # outside these, a wrong frame rate is likelier than a sick heart
-FEW_BEATS = 4  # fewer whole beats than this leave out too much of what was seen
+FEW_BEATS = 12  # the two ends of fewer whole beats than this are too noisy a measure of an even rhythm
 LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
 
 CHECK_FRAME_RATE = "A video's frame rate is often not the scanner's: check it, and give the true one."
@@ -49,7 +49,7 @@ class Rhythm:
         track = self.track
         clear = [beat for beat in self.beats if beat["irregular"] is not None]
         counted = clear if 2 * len(clear) > len(self.beats) else self.beats
-        tracked = np.isfinite(track.confidence).all() and not track.is_anchored("phase").any()
+        tracked = np.isfinite(track.confidence).all()
         even = all(beat["irregular"] is False for beat in self.beats)
         if len(counted) < FEW_BEATS and tracked and even and not self._fills_the_loop():
             end = track.frame[0] + self.loop if self.loop else np.inf

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from echotrack.fetal.beat import patches as heart
-from echotrack.fetal.beat.alignment import BINS, CYCLE, Pictures, align, bins_of, first_guess, unwrapped
+from echotrack.fetal.beat.alignment import CYCLE, Pictures, align, bins_of, first_guess, unwrapped
 from echotrack.fetal.beat.atria import atrial_period
-from echotrack.fetal.beat.landmarks import USUAL_SHARE, Landmarks, find_landmarks, paper_cycles
+from echotrack.fetal.beat.landmarks import USUAL_SHARE, find_landmarks, paper_cycles
 from echotrack.fetal.beat.period import local_periods
 from echotrack.fetal.beat.phase_evidence import PhaseEvidence
 from echotrack.fetal.beat.playback import Playback

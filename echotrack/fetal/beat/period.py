@@ -10,7 +10,10 @@ LOG_PERIOD_STEP = 0.015  # between the periods tried
 WINDOW_FRAMES = 20  # the spread, at least, of the frames pooled for one moment's period
 WINDOW_BEATS = 1.6  # that spread, where a beat takes many frames
 NOISE_FLOOR = 0.2  # squared grey levels a pixel: a frozen picture has no distances to speak of
-CHANCE_RECURRENCES, CHANCE_PAIRS = 0.7, 8  # a period seen this often, in this many pairs of frames, keeps half its score
+CHANCE_RECURRENCES, CHANCE_PAIRS = (
+    0.7,
+    8,
+)  # a period seen this often, in this many pairs of frames, keeps half its score
 POOLED_SPREADS = 2.5  # the area of a Gaussian window whose height and spread are 1
 # A period is a group of two or three beats if its parts reach this share of its score, or of its likeness.
 PART_SCORE, EARLY_LIKENESS = 0.4, 0.65  # one beat's halves reach 0 and 0.35; bigeminy's, 0.9
@@ -62,16 +65,18 @@ def period_scores(
     return periods, scores * pair_counts / (pair_counts + np.maximum(CHANCE_RECURRENCES * periods, CHANCE_PAIRS))
 
 
-def local_periods(patches: np.ndarray, groups: np.ndarray, limits: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+def local_periods(
+    patches: np.ndarray, groups: np.ndarray, limits: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
     """The period in frames and its score, each (frames,), from `patches` (frames, pixels). `limits` are in frames."""
     distances = lagged_distances(patches, groups, limits[1])
     periods, (overall,) = period_scores(distances, limits, None)
     period = periods[overall.argmax()]
     least_score = -np.inf
     is_part = (np.abs(period / periods - 2) < 0.3) | (np.abs(period / periods - 3) < 0.3)
-    if period > SHORTEST_GROUP and overall.max() > 0:
-        if overall[is_part].max() > PART_SCORE * overall.max() or _holds_two_beats(distances, period):
-            period, limits, least_score = period / 2, (limits[0], 0.7 * period), overall.max()
+    may_be_group = period > SHORTEST_GROUP and overall.max() > 0
+    if may_be_group and (overall[is_part].max() > PART_SCORE * overall.max() or _holds_two_beats(distances, period)):
+        period, limits, least_score = period / 2, (limits[0], 0.7 * period), overall.max()
     periods, scores = period_scores(distances, limits, max(WINDOW_FRAMES, WINDOW_BEATS * period))
     costs = RATE_CHANGE_COST * np.abs(np.log(periods[:, None] / periods))
     path = most_probable_path(scores * (groups >= 0)[:, None], [-costs] * (len(scores) - 1))

@@ -19,7 +19,8 @@ SHORTEST_FREEZE = 2.5  # frame intervals; screen capture often shows a picture t
 FREEZE_OVER_USUAL = 1.5  # times the hold that nine pictures in ten keep within
 CUT_OVER_USUAL = 2.0  # times the step that nine nearby ones in ten keep within
 NEARBY_STEPS = 41
-SMOOTH_SEAM = 0.7  # of the greatest difference within a loop: two frames of twelve in a real beat differ by less
+SMOOTH_SEAM = 0.8  # of the greatest difference within a loop: two frames of twelve in a real beat differ by less
+OVERSHOOT = 0.7  # of the seam's difference: an end this like the second or third frame has gone past the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,4 +92,4 @@ def runs_round(clip: Clip, poses: np.ndarray) -> bool:
     patches = within(heart_patches(clip, np.arange(len(poses)), poses), WHOLE_HEART)
     distances = cdist(patches, patches)
     seam, overshoot = distances[-1, 0], distances[-1, 1:3].min()
-    return bool(seam < SMOOTH_SEAM * distances.max() and overshoot > SMOOTH_SEAM * seam)
+    return bool(seam < SMOOTH_SEAM * distances.max() and overshoot > OVERSHOOT * seam)

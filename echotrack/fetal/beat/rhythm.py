@@ -119,7 +119,7 @@ class RhythmFinder:
             findings["frames_per_beat"] = float(1 / np.nanmean(beats_per_tick))
         if beats.atrial_period:
             findings["atrial_frames_per_beat"] = beats.atrial_period
-        adjoining = np.diff(beats.frames, prepend=-2) == 1
+        adjoining = np.diff(np.cumsum(playback.fresh)[beats.frames], prepend=-2) == 1
         if breaks := int(np.sum(playback.cuts[beats.frames] | (beats.cuts & adjoining))):
             findings["break_count"] = breaks
         return findings

@@ -56,7 +56,8 @@ class Smoother:
             hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
             self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
             self._evidence[radius] = Evidence(
-                Router(self.model, clip, hearts), RhythmFinder(self.model, clip, self.threads, times_trusted=self.times_trusted)
+                Router(self.model, clip, hearts),
+                RhythmFinder(self.model, clip, self.threads, times_trusted=self.times_trusted),
             )
         return self._evidence[radius]
 

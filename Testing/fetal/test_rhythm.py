@@ -1,0 +1,233 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from benchmarks import rhythm_clips as clips
+from benchmarks.fetal_scans import DOPPLER_BPM
+
+import echotrack
+from echotrack import fetal
+from echotrack.fetal.beat.timing import time_landmarks
+from echotrack.io.track_files import read_track
+from echotrack.measure.fetal import summarise
+from echotrack.recordings import Cine
+
+RHYTHM = ("heart_rate_bpm", "frames_per_beat", "beats", "irregular_beat_count", "end_diastole_frames")
+
+
+@pytest.fixture(scope="module")
+def pane(real_data):
+    return clips.grey_pane(real_data)
+
+
+def timed(pane, frames, true_times=False):
+    cine, route = pane
+    return clips.KnownRoute(clips.exported(cine, frames, true_times=true_times), route.rows(frames)).track()
+
+
+def assert_regular(summary, bpm=DOPPLER_BPM):
+    assert summary["heart_rate_bpm"] == pytest.approx(bpm, rel=0.02)
+    assert not summary["irregular_beat_count"]
+    assert summary["atrial_rate_bpm"] is None
+
+
+def assert_same_from_file(track, folder):
+    track.save(folder / "track.csv")
+    first, second = summarise(track), summarise(read_track(folder / "track.csv"))
+    assert [first[name] for name in RHYTHM] == [second[name] for name in RHYTHM]
+
+
+@pytest.mark.parametrize(
+    ("frames", "true_times", "first_after"),
+    [(np.r_[0:50, 80:130], True, 50), (np.r_[0:50, [50] * 6, 50:100], False, 56), (np.r_[0:50, 80:130], False, 50)],
+    ids=["lost frames", "freeze", "cut"],
+)
+def test_no_beat_spans_a_break(pane, frames, true_times, first_after, tmp_path):
+    track = timed(pane, frames, true_times)
+    summary = summarise(track)
+    assert_regular(summary)
+    assert summary["beat_count"] >= 5
+    assert not any(0 < first_after - beat["end_diastole_frame"] < beat["length_frames"] for beat in summary["beats"])
+    assert "No beat is counted across" in summary["advice"]
+    assert_same_from_file(track, tmp_path)
+
+
+@pytest.mark.parametrize(("length", "most_beats"), [(12, 1), (30, 2), (41, 3), (64, 5)])
+def test_a_loop_is_counted_once_and_every_repeat_has_its_phase(pane, length, most_beats, tmp_path):
+    track = timed(pane, np.tile(np.arange(length), 3))
+    summary = summarise(track)
+    assert_regular(summary)
+    assert 1 <= summary["beat_count"] <= most_beats
+    assert f"loop of {length} frames" in summary["advice"]
+    assert np.ptp(track.phase_rad.reshape(3, length), axis=0).max() == 0
+    assert_same_from_file(track, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["gap", "freeze", "one-beat loop"])
+def test_other_lengths_and_starts_are_right_too(pane, kind):
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        assert_regular(summarise(timed(pane, *clips.random_export(kind, rng))))
+
+
+def test_a_compressed_loop_is_still_a_loop(pane):
+    cine, route = pane
+    frames = np.tile(np.arange(41), 3)
+    export = clips.exported(cine, frames)
+    noise = np.random.default_rng(0).integers(-3, 4, export.frames.shape, np.int8)
+    noisy = replace(export, frames=np.clip(export.frames + noise, 0, 255).astype(np.uint8))
+    assert summarise(clips.KnownRoute(noisy, route.rows(frames)).track())["beat_count"] <= 3
+
+
+def test_a_scrolling_strip_under_the_image_changes_nothing(pane):
+    cine, _ = pane
+    frames = cine.frames[:100]
+    trace = np.repeat(cine.frames[:, 175:295, 175].T, 4, axis=1)
+    strips = np.array([np.roll(trace, -4 * frame, axis=1)[:, : frames.shape[2]] for frame in range(len(frames))])
+    assert_regular(summarise(fetal.track(Cine(frames=np.hstack([frames, strips]), times_s=cine.times_s[:100]))))
+
+
+def test_real_beats_of_12_and_9_frames_show_as_bigeminy(pane):
+    summary = summarise(timed(pane, clips.bigeminy(6, 5)))
+    changes = np.diff([beat["length_frames"] for beat in summary["beats"]])
+    assert np.all(changes[1:] * changes[:-1] < 0)
+    assert summary["irregular_beat_count"] >= summary["beat_count"] / 2
+    assert summary["atrial_rate_bpm"] is None
+
+
+@pytest.mark.parametrize(("slower", "bpm", "check"), [(1, 150.4, False), (2, 75.2, True), (4, None, True)])
+def test_a_videos_frame_rate_is_not_trusted_and_the_users_is(pane, slower, bpm, check, tmp_path):
+    cine, route = pane
+    video = Cine(frames=cine.frames[:70], times_s=slower * cine.times_s[:70], times_trusted=False)
+    track = clips.KnownRoute(video, route.rows(slice(70))).track()
+    summary = summarise(track)
+    assert summary["heart_rate_bpm"] == (bpm and pytest.approx(bpm, rel=0.02))
+    assert np.isfinite(track.heart_rate_bpm).any() == bool(bpm)
+    assert summary["frames_per_beat"] == pytest.approx(11.96, rel=0.02)
+    assert summary["check_frame_rate"] == check == ("frame rate" in summary.get("advice", ""))
+    assert_same_from_file(track, tmp_path)
+    trusted = summarise(track, times_trusted=True)
+    assert (trusted["heart_rate_bpm"], trusted["check_frame_rate"]) == (pytest.approx(150.4 / slower, rel=0.02), False)
+
+
+@pytest.mark.parametrize("name", ["frame_time_vector_dropout.dcm", "screen_dropout.mp4", "screen_vfr_pause.mov"])
+def test_reported_files_with_lost_frames_give_their_true_rate(real_data, name):
+    assert_regular(summarise(fetal.track(echotrack.read_cine(real_data / "reported" / name))), 140)
+
+
+def test_a_real_loops_two_waves_of_filling_are_not_an_atrial_rate(real_data):
+    summary = summarise(fetal.track(echotrack.read_cine(real_data / "fetal" / "clips" / "loop_a.mp4")))
+    assert summary["frames_per_beat"] == pytest.approx(39, abs=1.5)
+    assert summary["atrial_frames_per_beat"] is None
+
+
+@pytest.mark.parametrize(
+    ("rhythm", "rate", "count", "irregular"),
+    [("bigeminy", 150, 90, 4), ("ectopic", 150, 110, 2), ("dropped", 150, 110, 1)],
+)
+def test_each_uneven_beat_is_timed_within_20_ms(rhythm, rate, count, irregular):
+    cine, truth = clips.four_chambers(fetal.TEST_SEEDS[2], rhythm=rhythm, rate_bpm=rate, frame_count=count)
+    track = clips.KnownRoute(cine, truth).track()
+    assert np.abs(np.diff(clips.landmark_errors_ms(truth, track, 0))).max() < 20
+    assert summarise(track)["irregular_beat_count"] == summarise(truth)["irregular_beat_count"] >= irregular
+    assert summarise(track)["atrial_rate_bpm"] is None
+
+
+@pytest.mark.parametrize(
+    ("rhythm", "rate", "count", "atrial"),
+    [
+        ("block", 62, 150, (120, 160)),
+        ("flutter", 210, 60, (400, 440)),
+        ("sinus", 42, 160, None),
+        ("sinus", 290, 50, None),
+    ],
+)
+def test_slow_and_fast_hearts_and_atria_that_beat_faster(rhythm, rate, count, atrial):
+    cine, truth = clips.four_chambers(fetal.TEST_SEEDS[2], rhythm=rhythm, rate_bpm=rate, frame_count=count)
+    track = clips.KnownRoute(cine, truth).track()
+    summary = summarise(track)
+    assert summary["heart_rate_bpm"] == pytest.approx(summarise(truth)["heart_rate_bpm"], rel=0.02)
+    assert max(np.abs(clips.landmark_errors_ms(truth, track, phase)).mean() for phase in (0, np.pi)) < 40
+    assert atrial[0] < summary["atrial_rate_bpm"] < atrial[1] if atrial else summary["atrial_rate_bpm"] is None
+    assert not summary["check_frame_rate"]
+
+
+@pytest.fixture(scope="module")
+def steady():
+    cine, truth = clips.four_chambers(fetal.TEST_SEEDS[1], frame_count=110)
+    return cine, truth, clips.KnownRoute(cine, truth)
+
+
+@pytest.mark.parametrize("method", fetal.METHODS)
+def test_a_frozen_picture_has_no_rate_and_says_why(steady, method):
+    cine, truth, _ = steady
+    frozen = clips.exported(cine, np.zeros(40, int))
+    summary = summarise(fetal.track(frozen, method=method, radius=truth.radius_px[0]))
+    assert summary["found"]
+    assert [summary[name] for name in ("heart_rate_bpm", "frames_per_beat", "irregular_beat_count")] == [None] * 3
+    assert "no rate" in summary["unknown"]["heart_rate_bpm"]
+
+
+@pytest.mark.parametrize("count", [14, 25, 80])
+def test_noise_on_a_still_heart_is_no_beat(steady, count):
+    cine, truth, _ = steady
+    frames = np.zeros(count, int)
+    noise = np.random.default_rng(count).normal(0, 12, cine.frames[frames].shape)
+    noisy = replace(clips.exported(cine, frames), frames=np.clip(cine.frames[0] + noise, 0, 255).astype(np.uint8))
+    assert np.isnan(clips.KnownRoute(noisy, truth.rows(frames)).track().heart_rate_bpm).all()
+
+
+def phase_errors(truth, track):
+    return np.abs(np.angle(np.exp(1j * (track.phase_rad - truth.phase_rad))))
+
+
+def test_a_true_phase_mark_anywhere_makes_the_other_frames_no_worse(steady):
+    _, truth, route = steady
+    true, plain = summarise(truth), route.track()
+    random = np.random.default_rng(0).choice(len(truth), 20, replace=False)
+    for frame in [*true["end_diastole_frames"], *true["end_systole_frames"], *random]:
+        track = route.track({frame: truth.phase_rad[frame]})
+        others = truth.frame != frame
+        assert phase_errors(truth, track)[frame] < 0.002
+        assert phase_errors(truth, track)[others].mean() < phase_errors(truth, plain)[others].mean() + 0.005
+        assert summarise(track)["irregular_beat_count"] == 0
+
+
+@pytest.mark.parametrize("early", [-2, 2])
+def test_a_mark_moves_its_own_landmark_and_makes_no_beat_irregular(pane, early):
+    cine, route = pane
+    known = clips.KnownRoute(cine.excerpt((0, 79)), route.rows(slice(80)))
+    plain = summarise(known.track())
+    systoles, diastoles = plain["end_systole_frames"], plain["end_diastole_frames"]
+    marked = summarise(known.track({systoles[2] - early: np.pi}))
+    assert marked["end_systole_frames"] == [*systoles[:2], systoles[2] - early, *systoles[3:]]
+    np.testing.assert_allclose(*([beat["length_frames"] for beat in one["beats"]] for one in (marked, plain)), atol=0.3)
+    marked = summarise(known.track({diastoles[2] - early: 0}))
+    assert diastoles[2] - early in marked["end_diastole_frames"]
+    np.testing.assert_allclose(marked["end_systole_frames"], systoles, atol=1)
+    assert_regular(marked)
+
+
+def test_one_mark_gives_a_phase_to_an_unknown_view_and_turns_a_wrong_one(steady):
+    cine, truth, route = steady
+    frame = summarise(truth)["end_diastole_frames"][2]
+    other = clips.KnownRoute(cine, replace(truth, view=np.full(len(truth), "other", object)))
+    unmarked = other.track(oriented=False)
+    assert np.isnan(unmarked.phase_rad).all()
+    assert_regular(summarise(unmarked), summarise(truth)["heart_rate_bpm"])
+    assert phase_errors(truth, other.track({frame: truth.phase_rad[frame]}, oriented=False)).mean() < 0.35
+    assert phase_errors(truth, route.track({frame: np.pi})).mean() > 2.6
+
+
+def test_the_timing_evens_nothing_out_and_knows_its_own_spread():
+    diastoles = np.cumsum([0, 20, 20, 13, 27, 20, 40, 20])
+    landmarks = np.sort(np.r_[diastoles, diastoles[:-1] + 9])
+    ticks, rng, errors = np.arange(160.0), np.random.default_rng(0), []
+    for _ in range(20):
+        cycles = np.interp(ticks + rng.normal(0, 0.5, 160), landmarks, np.arange(len(landmarks)) / 2)
+        timing = time_landmarks(ticks, cycles, np.zeros(160), 20, 0.45)
+        inner = np.isin(timing.cycles, range(1, 7))
+        errors.append([timing.ticks[inner] - diastoles[1:-1], timing.spread[inner]])
+    misses, spreads = np.swapaxes(errors, 0, 1)
+    assert np.abs(misses.mean(axis=0)).max() < 0.5
+    assert 0.5 < np.std(misses / spreads) < 1.5
