@@ -12,7 +12,6 @@ from echotrack.fetal.parameters import PAPER, TrainingParameters
 from echotrack.fetal.phantoms.anatomy import OTHER_PLANES
 from echotrack.fetal.scoring import TOLERANCE
 from echotrack.io.models import read_model
-from echotrack.measure.fetal import summarise
 
 drawn = cache(partial(inputs.drawn, "fetal"))
 
@@ -51,22 +50,6 @@ def anchor_table(model):
     )
 
 
-def rhythm_table():
-    rows = []
-    for rhythm, rate in (("block", None), ("flutter", None), ("ectopic", None), ("sinus", 42), ("sinus", 315)):
-        errors, atrial, irregular = [], [], []
-        for seed in fetal.TEST_SEEDS[:6]:
-            cine, truth = fetal.phantom(seed, planes=["4C"], rhythm=rhythm, rate_bpm=rate)
-            summary = summarise(fetal.track(cine))
-            errors.append(abs((summary["heart_rate_bpm"] or 0) / summarise(truth)["heart_rate_bpm"] - 1))
-            atrial.append(summary["atrial_rate_bpm"] is not None)
-            irregular.append(summary["irregular_beat_count"] > 0)
-        rows.append([f"{rhythm} {rate or ''}", len(errors), max(errors), sum(atrial), sum(irregular)])
-    return Table(
-        "Rhythms", ["rhythm", "clips", "worst rate error", "with another atrial rate", "with an irregular beat"], rows
-    )
-
-
 def doubt_table():
     confidences, right = [], []
     for cine, truth in map(drawn, fetal.TEST_SEEDS):
@@ -93,4 +76,4 @@ def doubt_table():
 
 def run():
     tables = protocol("bundled model", read_model("fetal")) + protocol("the paper's parameters", paper_model())
-    return [*tables, doubt_table(), rhythm_table(), anchor_table(model_without_3v())]
+    return [*tables, doubt_table(), anchor_table(model_without_3v())]

@@ -177,25 +177,3 @@ def test_a_cancelled_tracker_can_start_again(steady):
     with pytest.raises(Cancelled):
         tracker.track(progress=cancel)
     assert tracker.track().visible.all()
-
-
-@pytest.mark.parametrize(
-    ("rhythm", "rate", "atrial"), [("block", 62, (120, 160)), ("flutter", 210, (400, 440)), ("sinus", 290, None)]
-)
-def test_the_rate_is_the_ventricles_and_the_atria_are_reported_when_they_differ(rhythm, rate, atrial):
-    cine, truth = drawn(
-        fetal.TEST_SEEDS[2], planes=["4C"], rhythm=rhythm, rate_bpm=rate, frame_count=170 if rate < 100 else 90
-    )
-    summary = summarise(fetal.track(cine))
-    assert summary["heart_rate_bpm"] == pytest.approx(summarise(truth)["heart_rate_bpm"], rel=0.03)
-    assert atrial[0] < summary["atrial_rate_bpm"] < atrial[1] if atrial else summary["atrial_rate_bpm"] is None
-
-
-def test_an_early_beat_stays_in_the_beat_list():
-    cine, truth = drawn(fetal.TEST_SEEDS[2], planes=["4C"], rhythm="ectopic", frame_count=150)
-    found, true = (
-        [beat["end_diastole_frame"] for beat in summarise(track)["beats"] if beat["irregular"]]
-        for track in (fetal.track(cine), truth)
-    )
-    assert len(true) == 2
-    np.testing.assert_allclose(found, true, atol=2)

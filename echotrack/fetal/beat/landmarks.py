@@ -13,12 +13,12 @@ USUAL_SHARE, SHARE_SPREAD = 0.47, 0.15
 FOREST_FRAMES = 12.0  # the most that the forests' frames are worth: they err in the same way on every beat
 WALL_SAMPLES = 12.0  # the independent moments that the walls' mean motion is worth
 WALL_MISFIT = 0.01  # the share of that motion that the best waveform leaves unexplained in a clear phantom
+ROBUST_ROUNDS = 3
 FILLING_WAVE = 0.6  # of diastole, for each of its two waves
 EARLY_FILLING = (0.3, 0.5, 0.7, 0.9)  # the first wave's share
 # The ventricles' free walls closing on the septum, in radii across the heart.
 NARROWING = -ACROSS * np.exp(-(((ALONG - 0.6) / 0.4) ** 2) - ACROSS**4)
-# The valve plane moving towards the apex. Its weight is lower, since the leaflets' opening is mixed into it.
-DESCENT_WEIGHT = 0.7;ROBUST_ROUNDS=1;POW=1
+# The valve plane moving towards the apex.
 DESCENT = np.exp(-(((ALONG - 0.1) / 0.4) ** 2) - (ACROSS / 0.95) ** 4)
 
 
@@ -57,16 +57,19 @@ def contraction(beat: np.ndarray) -> np.ndarray:
     narrowed, shortened = (
         _travel(changes, -np.gradient(pictures, axis=axis) * motion) for axis, motion in ((1, NARROWING), (2, DESCENT))
     )
-    return narrowed + DESCENT_WEIGHT * shortened
+    return narrowed + shortened
 
 
 def _travel(changes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Lucas-Kanade for one motion that would make the `predicted` changes, summed round the beat. Of unit spread."""
+    """Lucas-Kanade for one motion that would make the `predicted` changes, summed round the beat. Of unit spread.
+
+    Pixels that change in some other way, as where a valve opens, count for little.
+    """
     weights = np.ones_like(changes)
     for _ in range(ROBUST_ROUNDS):
         speeds = (weights * predicted * changes).sum(axis=(1, 2)) / ((weights * predicted**2).sum(axis=(1, 2)) + 1e-6)
         misses = ndimage.gaussian_filter((changes - speeds[:, None, None] * predicted) ** 2, (1, 1, 1), mode="wrap")
-        weights = 1 / (1 + misses / (np.median(misses) + 1e-9)) ** POW
+        weights = 1 / (1 + misses / (np.median(misses) + 1e-9)) ** 2
     speeds -= speeds.mean()
     travel = np.cumsum(speeds) - speeds / 2
     return travel / (travel.std() + 1e-9)

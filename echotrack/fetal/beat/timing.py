@@ -8,7 +8,7 @@ from scipy import linalg
 KNOTS = 6  # in a beat: two parts of systole, and four of diastole, in which a pause or an early beat falls
 KNOT_CYCLES = np.array([0, 0.25, 0.5, 0.625, 0.75, 0.875])
 # How far a part's length may stray from the usual one, as a share of it. Diastole's is wide enough to even nothing out.
-STRAY = np.array([0.25, 0.25, 0.8, 1.0, 1.0, 1.0])
+STRAY = np.array([0.18, 0.25, 1.5, 1.5, 1.5, 1.5])
 LEAST_JITTER = 0.15  # frame intervals, between a picture's moment and its time stamp
 ROUNDS = 3
 
@@ -36,13 +36,16 @@ def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, pe
         return np.bincount(before, first, len(knots)) + np.bincount(before + 1, second, len(knots))
 
     jitter, misses = max(LEAST_JITTER, 0.04 * period), np.zeros(len(ticks))
+    slopes = np.full(len(ticks), period)
     for _ in range(ROUNDS):
-        variances = jitter**2 + (period * spread) ** 2
+        # In a pause the picture hardly changes, and says little about the time.
+        variances = jitter**2 + (slopes * spread) ** 2
         weights = 1 / (variances + misses**2 / 4)
         diagonal = on_knots(weights * (1 - part) ** 2, weights * part**2) + np.convolve(stiffness, [1, 1])
         coupling = on_knots(0 * part, weights * part * (1 - part)) - np.append(0, stiffness)
         pulls = on_knots(weights * ticks * (1 - part), weights * ticks * part) + np.convolve(stiffness * usual, [-1, 1])
         fitted = linalg.solveh_banded([coupling, diagonal], pulls)
+        slopes = np.maximum((np.diff(fitted) / np.diff(knots))[before], period)
         misses = ticks - np.interp(cycles, knots, fitted)
         jitter = max(LEAST_JITTER, 1.3 * float(np.sqrt(np.mean(np.minimum(misses**2, 9 * jitter**2)))))
     landmarks = knots % 0.5 == 0
