@@ -36,7 +36,7 @@ STAMPED = ("mov", "matroska")  # in these, each packet is one frame and has that
 
 SHORT_CLIP_BYTES = 192 * 2**20  # a clip that decodes to less is kept whole, after one pass
 STAMP_ROUNDING_S = 0.002  # Matroska and WMV hold whole milliseconds
-MISSING_SHARE, MISSING_FRAMES = 0.05, 3  # a clip that ends earlier than it promises by both of these was cut short
+MISSING_SHARE, MISSING_FRAMES = 0.05, 3  # a clip that lacks more than both of these is damaged
 STUDIO_TO_FULL_RANGE = np.clip(np.rint((np.arange(256) - 16) * 255 / 219), 0, 255).astype(np.uint8).tobytes()
 WITH_A_PLANE_OF_LUMA = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")
 FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
@@ -116,6 +116,9 @@ class _Video:
         self._may_seek = name in INDEXED
         if is_short or not (is_frame_for_packet and self._takes(packets)):
             self._survey(keep=is_short)
+        decodable = len(packets) if packets[0].is_key else 0  # a clip that was trimmed starts with frames that are not
+        if name in STAMPED and len(self._stamps) < decodable - max(MISSING_FRAMES, MISSING_SHARE * decodable):
+            raise FileError(path, limits.DAMAGED)
         first = self._frame(0)
         self._size, self._display = (first.width, first.height), _Display.of(first)
         self.aspect = pixel_width if self._display.transposed else 1 / pixel_width
@@ -180,10 +183,11 @@ class _Video:
             return False
         self._index(sorted(packets))
         try:
-            first = next(self._decoding_from(0))
-            return first.pts == self._stamps[0].ticks and self._frame(len(packets) - 1) is not None
-        except StopIteration:
+            self._frame(len(packets) - 1)
+            self._frame(0)
+        except EOFError:
             return False
+        return True
 
     def _survey(self, *, keep: bool) -> None:
         """Decode the whole clip, to learn which frames it shows."""
@@ -214,7 +218,7 @@ class _Video:
                 self._decoder = self._decoding_from(0)
                 frame = self._advance(0, number)
             if frame is None:
-                raise StopIteration
+                raise EOFError(f"The stream has no frame {number}")
             self._next = number + 1
             return frame
 
