@@ -168,3 +168,11 @@ def test_a_line_that_is_no_point_is_refused(tmp_path, content, cause):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_track(tmp_path / "a.csv", default_frame=0)
+
+
+def test_a_studys_curves_are_read_as_contours(tmp_path):
+    header = "Filename,Phase,FrameNumber,Valve,AnnulusContourX,AnnulusContourY,AnnulusContourZ,AnnulusContourLabel\n"
+    lines = [f"a,ED,{frame},mitral,{x},{y},{z + frame},\n" for frame in (0, 5) for x, y, z in POINTS]
+    (tmp_path / "a.csv").write_text(header + "".join(lines))
+    curves = read_track(tmp_path / "a.csv").companion("contours").curves_on(5)
+    assert curves["mitral"] == pytest.approx(POINTS + np.array([0, 0, 5]))

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -17,7 +18,7 @@ from echotrack.io.limits import MAX_FRAMES, decoding
 from echotrack.io.tables import Row, first_header, read_rows
 from echotrack.recordings import Recording
 from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, Contours, FetalTrack, LandmarkTrack, Track
-from echotrack.tracks.landmarks import TRACED
+from echotrack.tracks.landmarks import RAS_COLUMNS, TRACED
 from echotrack.tracks.table import companion_path
 
 Item = TypeVar("Item")
@@ -30,14 +31,13 @@ TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
 LAYOUTS = [layout for track in TRACK_TYPES for layout in (track, *track.COMPANIONS.values())]
 ALL_COLUMNS = list(dict.fromkeys(name for layout in LAYOUTS for name in layout.columns()))
 NUMERIC_COLUMNS = [name for name in ALL_COLUMNS if name not in TEXT_COLUMNS]
-# A study's landmarks.csv has SlicerHeart's columns.
-FROM_SLICERHEART = {
-    "framenumber": "frame",
-    "landmarklabel": "landmark",
-    "landmarkr": "ras_r_mm",
-    "landmarka": "ras_a_mm",
-    "landmarks": "ras_s_mm",
-}
+# A study's tables of landmarks and of curves have SlicerHeart's columns.
+FROM_SLICERHEART = (
+    {"framenumber": "frame", "landmarklabel": "landmark"}
+    | {f"landmark{axis}": ours for axis, ours in zip("ras", RAS_COLUMNS, strict=True)},
+    {"framenumber": "frame", "valve": "contour"}
+    | {f"annuluscontour{axis}": ours for axis, ours in zip("xyz", RAS_COLUMNS, strict=True)},
+)
 
 
 def read_track(
@@ -122,21 +122,26 @@ def _from_points(path: Path, points: list[markups.Point], recording: Recording |
 
 def _slicerheart_rows(path: Path, name: str | None) -> list[Row] | None:
     """One recording's rows under our own names, or None if the table is not SlicerHeart's."""
-    required = list(FROM_SLICERHEART)
-    if first_header(path, [required]) is None:
+    tables = {tuple(renamed): renamed for renamed in FROM_SLICERHEART}
+    if (required := first_header(path, list(tables))) is None:
         return None
+    renamed = tables[tuple(required)]
     rows = _some(path, read_rows(path, required, numeric=required[2:]))
     files = {row.text("file") for row in rows}
     if len(files) > 1:
         alike = {file for file in files if f"/{file}".endswith(f"/{name}") or f"/{name}".endswith(f"/{file}")}
         files = {name} if name in files else alike
         if len(files) != 1:
-            raise FileError(path, "holds the landmarks of several recordings; keep only this one's rows.")
-    return [
-        replace(row, cells={ours: row.cells[theirs] for theirs, ours in FROM_SLICERHEART.items()})
-        for row in rows
-        if row.text("file") in files
-    ]
+            raise FileError(path, "holds the points of several recordings; keep only this one's rows.")
+    counts: Counter[tuple[str, str]] = Counter()  # a curve's points are numbered only by their order
+    kept = []
+    for row in (row for row in rows if row.text("file") in files):
+        cells = {ours: row.cells[theirs] for theirs, ours in renamed.items()}
+        if "contour" in cells:
+            cells["point"] = str(counts[cells["frame"], cells["contour"]])
+            counts[cells["frame"], cells["contour"]] += 1
+        kept.append(replace(row, cells=cells))
+    return kept
 
 
 def _csv_rows(path: Path) -> list[Row]:
