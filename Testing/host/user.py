@@ -88,9 +88,9 @@ class User:
         """Give the panel this width, and the height that it then asks for."""
         panels = self.shell.panels
         panels.setFixedWidth(width)
-        self.tick()
-        panels.setFixedHeight(panels.layout().totalHeightForWidth(width))
-        self.tick()
+        for _ in range(12):  # a new size passes up through one level of widgets at a time
+            self.settle()
+            panels.setFixedHeight(panels.layout().totalHeightForWidth(width))
 
     def tick(self):
         QTest.qWait(25)

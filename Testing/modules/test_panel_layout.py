@@ -45,6 +45,9 @@ def test_accept_and_the_results_are_in_sight_and_nothing_is_cut_off(open_module,
         worded = [one for one in controls if isinstance(one, (QtWidgets.QAbstractButton, QtWidgets.QAbstractSpinBox))]
         assert [one.name for one in controls if corner(user, one).x() > 300] == []
         assert [one.name for one in worded if one.width < one.minimumSizeHint().width()] == []
+        assert [one.name for one in worded if one.height < one.minimumSizeHint().height() - 4] == []
+        labels = [one for one in controls if isinstance(one, QtWidgets.QLabel) and one.text]
+        assert [one.name for one in labels if one.width < one.minimumSizeHint().width()] == []
     assert "own" not in [one.text for one in worded]
     for button in folded:
         button.click()
@@ -61,7 +64,7 @@ def test_all_lists_every_measurement_with_its_definition_and_why_any_is_unknown(
     summary |= {declared[-1].name: None, "unknown": {declared[-1].name: "a <shadow> hides it"}}
     user.click("allResultsButton")
     assert label.text.count("<tr>") == len(declared)
-    assert "unknown: a &lt;shadow&gt; hides it" in label.text
+    assert "unknown. a &lt;shadow&gt; hides it" in label.text
     label.linkHovered.emit(declared[0].name)
     assert declared[0].definition in QtGui.QTextDocumentFragment.fromHtml(label.toolTip).toPlainText()
     user.click("allResultsButton")

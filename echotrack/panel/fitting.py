@@ -7,7 +7,7 @@ import qt
 
 NARROWEST_PX = 240
 INDENT_PX = 8  # a section's left and right margins
-STRETCHED_LABEL_PX = 60  # the least that is left to a label which takes up a row's spare room
+LABEL_CHARACTERS = 18  # the least room that is left to a label which wraps
 
 
 class Fitting(qt.QWidget):
@@ -99,5 +99,5 @@ def _needed_width(widget: Any) -> int:
     if widget.isHidden():
         return 0
     if isinstance(widget, qt.QLabel) and widget.wordWrap:
-        return max(int(widget.property("minimumSizeHint").width()), STRETCHED_LABEL_PX)
+        return int(LABEL_CHARACTERS * widget.fontMetrics().averageCharWidth())
     return int(max(widget.property("sizeHint").width(), widget.minimumWidth))

@@ -83,9 +83,10 @@ def _row(one: Measurement[Any], summary: Summary, colour: str) -> str:
     """The title is a link only so that the mouse can rest on it for the definition."""
     style = f"color: {colour}; text-decoration: none"
     title = f'<a href="{html.escape(one.name)}" style="{style}">{html.escape(one.title)}</a>'
-    value, why = html.escape(one.shown(summary)), summary.get("unknown", {}).get(one.name)
-    if summary.get(one.name) is not None:
-        value = f"<b>{value}</b>"
-    elif why:
-        value = f"<small>{value}: {html.escape(why)}</small>"
-    return f'<tr><td width="55%" style="padding-right: 6px">{title}</td><td>{value}</td></tr>'
+    value, why = summary.get(one.name), summary.get("unknown", {}).get(one.name)
+    shown = html.escape(one.shown(summary))
+    if value is None and why:
+        return f'<tr><td colspan="2">{title}: <small>{shown}. {html.escape(why)}</small></td></tr>'
+    if value is not None:
+        shown = f"<b>{shown}</b>" if isinstance(value, str) else f'<b style="white-space: nowrap">{shown}</b>'
+    return f'<tr><td style="padding-right: 6px">{title}</td><td>{shown}</td></tr>'

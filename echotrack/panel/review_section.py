@@ -57,5 +57,8 @@ class ReviewSection:
             return
         self.timeline.show_frame(reading.frame)
         ui.playButton.setText(_("Pause") if reading.browser.GetPlaybackActive() else _("Play"))
-        facts = [f"{name} <b>{html.escape(value)}</b>" for name, value in reading.on_this_frame() if value != "unknown"]
-        ui.frameLabel.setText(" &nbsp; ".join([_("Frame <b>{number}</b>").format(number=reading.frame), *facts]))
+        facts = [(_("Frame"), str(reading.frame)), *(fact for fact in reading.on_this_frame() if fact[1] != "unknown")]
+        label = ui.frameLabel
+        label.setText(" &nbsp; ".join(f"<nobr>{name} <b>{html.escape(value)}</b></nobr>" for name, value in facts))
+        # It may grow by a line but not shrink, or the buttons under it would jump about during playback.
+        label.setMinimumHeight(label.height if reading.browser.GetPlaybackActive() else 0)

@@ -26,7 +26,7 @@ from echotrack.scene.state import TRACKER
 
 # The same place in a checkout and in an installed extension.
 REQUIREMENTS = Path(__file__).absolute().parents[2] / "Resources" / "EchoTrackRequirements.txt"
-INSTALLED_MB = 700  # those requirements and theirs, measured on Linux
+INSTALLED_MB = 650  # those requirements and theirs took 637 on Linux
 PREVIEW_AFTER_S = 0.3
 
 
@@ -102,7 +102,7 @@ class Work:
         if missing and not self.worker.private_packages.exists():
             question = _(
                 "EchoTrack needs these Python libraries: {names}.\n\n"
-                "Download them from PyPI now? They take up to {size} MB of disk in {folder}, which only EchoTrack "
+                "Download them from PyPI now? They take about {size} MB of disk in {folder}, which only EchoTrack "
                 "uses. Slicer's own packages are not changed, and nothing about your scans is sent."
             )
             folder = self.worker.private_packages

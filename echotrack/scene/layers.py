@@ -16,7 +16,7 @@ WHITE = (1.0, 1.0, 1.0)
 CURVE, CLOSED_CURVE = "vtkMRMLMarkupsCurveNode", "vtkMRMLMarkupsClosedCurveNode"
 POINTS, LINE = "vtkMRMLMarkupsFiducialNode", "vtkMRMLMarkupsLineNode"
 SPLINE_STEPS = 6  # between two points of a smooth curve
-TEXT_PLATE_OPACITY = 0.75  # black behind each label, so that it can be read on white tissue
+TEXT_PLATE_OPACITY = 0.85  # black behind each label, so that it can be read on white tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,7 @@ class Style:
     colour: Colour = WHITE
     glyph: str = "Sphere3D"
     glyph_scale: float = 3.0  # per cent of the view
+    text_scale: float = 3.2
     draggable: bool = False
     projected: bool = False  # also drawn on slices that it does not touch
     in_3d: bool = True
@@ -143,7 +144,7 @@ def apply_style(markups: Node, style: Style) -> None:
         display.SetGlyphScale(style.glyph_scale)
         display.SetLineThickness(0.2)
         display.SetLineColorFadingHueOffset(0)
-        display.SetTextScale(3.2)
+        display.SetTextScale(style.text_scale)
         display.GetTextProperty().SetBackgroundColor(0, 0, 0)
         display.GetTextProperty().SetBackgroundOpacity(TEXT_PLATE_OPACITY)
         display.SetFillVisibility(False)
@@ -153,7 +154,7 @@ def apply_style(markups: Node, style: Style) -> None:
         display.SetOccludedVisibility(True)
         display.SetOccludedOpacity(0.9)
         display.SetSliceProjection(style.projected)
-        display.SetSliceProjectionOpacity(0.5)
+        display.SetSliceProjectionOpacity(0.75)
         # Otherwise a point dragged in the 3D view jumps to whatever tissue is nearest the camera.
         display.SetSnapMode(display.SnapModeUnconstrained)
 
