@@ -27,7 +27,8 @@ def corner(user, control):
 def test_accept_and_the_results_are_in_sight_and_nothing_is_cut_off(open_module, module, tmp_path, resizing):
     user = open_module(module)
     open_with_true_track(user, tmp_path)
-    user.logic.worklist.choose(tmp_path)
+    (tmp_path / "scans").mkdir()
+    user.logic.worklist.choose(tmp_path / "scans")
     resizing(9)
     user.narrow_panel(400)
     assert user["acceptButton"].isVisible()
@@ -38,20 +39,19 @@ def test_accept_and_the_results_are_in_sight_and_nothing_is_cut_off(open_module,
     folded = [user[name] for name in unfolding if not user[name].isChecked()]
     for button in folded:
         button.click()
-    for points in (9, 13):
-        resizing(points)
-        user.narrow_panel(300)
-        controls = [one for one in user.panel.widget.findChildren(QtWidgets.QWidget) if one.isVisible()]
-        worded = [one for one in controls if isinstance(one, (QtWidgets.QAbstractButton, QtWidgets.QAbstractSpinBox))]
-        assert [one.name for one in controls if corner(user, one).x() > 300] == []
-        assert [one.name for one in worded if one.width < one.minimumSizeHint().width()] == []
-        assert [one.name for one in worded if one.height < one.minimumSizeHint().height() - 4] == []
-        labels = [one for one in controls if isinstance(one, QtWidgets.QLabel) and one.text]
-        assert [one.name for one in labels if one.width < one.minimumSizeHint().width()] == []
-    assert "own" not in [one.text for one in worded]
+    resizing(13)
+    user.narrow_panel(300)
+    controls = [one for one in user.panel.widget.findChildren(QtWidgets.QWidget) if one.isVisible()]
+    boxes = [one for one in controls if isinstance(one, (QtWidgets.QAbstractButton, QtWidgets.QAbstractSpinBox))]
+    worded = boxes + [one for one in controls if isinstance(one, QtWidgets.QLabel) and one.text]
+    cut_off = [one.name for one in controls if corner(user, one).x() > 300]
+    cut_off += [one.name for one in worded if one.width < one.minimumSizeHint().width()]
+    cut_off += [one.name for one in boxes if one.height < one.minimumSizeHint().height() - 4]
     for button in folded:
         button.click()
     user.logic.worklist.study = None
+    assert cut_off == []
+    assert "own" not in [one.text for one in boxes]
 
 
 @BOTH

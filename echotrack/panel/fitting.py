@@ -99,5 +99,6 @@ def _needed_width(widget: Any) -> int:
     if widget.isHidden():
         return 0
     if isinstance(widget, qt.QLabel) and widget.wordWrap:
-        return int(LABEL_CHARACTERS * widget.fontMetrics().averageCharWidth())
+        longest_word = widget.property("minimumSizeHint").width()
+        return int(max(longest_word, LABEL_CHARACTERS * widget.fontMetrics().averageCharWidth()))
     return int(max(widget.property("sizeHint").width(), widget.minimumWidth))
