@@ -88,5 +88,5 @@ def _row(one: Measurement[Any], summary: Summary, colour: str) -> str:
     if value is None and why:
         return f'<tr><td colspan="2">{title}: <small>{shown}. {html.escape(why)}</small></td></tr>'
     if value is not None:
-        shown = f"<b>{shown}</b>" if isinstance(value, str) else f'<b style="white-space: nowrap">{shown}</b>'
+        shown = f"<b>{shown.replace(' ± ', '&nbsp;±&nbsp;')}</b>"
     return f'<tr><td style="padding-right: 6px">{title}</td><td>{shown}</td></tr>'
