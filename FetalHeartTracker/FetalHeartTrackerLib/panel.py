@@ -6,15 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import qt
+from slicer.i18n import tr as _
 
-from echotrack.panel.controls import connect, set_choices, silently
+from echotrack.panel.controls import Widget, connect, set_choices, silently
 from echotrack.panel.input_section import NO_RECORDING
 from echotrack.panel.panel import Panel
 from echotrack.panel.review_section import NO_TRACK
 from echotrack.panel.strip import BACKGROUND, Mark, StripView
 from echotrack.report.colours import view_colour
-from echotrack.scene.fetal import FetalReading
+from echotrack.scene import fetal_structures
+from echotrack.scene.fetal import CIRCLE_ROLES, FetalReading
 from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE
+from echotrack.tracks.fetal import stored_name
 
 from .logic import FetalLogic
 
@@ -38,10 +41,21 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
             own.on_click(button, partial(logic.mark, view=view), str(key))
         own.on_click(own.placeButton, lambda: logic.place(wait=False), "P")
         own.on_click(own.hiddenButton, partial(self._toggleVisibility, HIDDEN), "H")
+        own.on_click(own.notAHeartButton, logic.notAHeart)
         own.on_click(own.obscuredButton, partial(self._toggleVisibility, OBSCURED), "O")
         own.on_click(own.mirrorButton, lambda: logic.mark(mirrored=logic.reading.row.mirrored[0] != 1), "M")
         own.on_click(own.endDiastoleButton, lambda: logic.mark(phase_rad=0), "D")
         own.on_click(own.endSystoleButton, lambda: logic.mark(phase_rad=np.pi), "S")
+        own.on_click(own.placePointButton, lambda: logic.placePoint(own.pointBox.currentText, wait=False), "A")
+        own.on_click(own.forgetPointButton, lambda: logic.forgetPoint(own.pointBox.currentText))
+        self._layerButtons = [
+            (own.circleButton, CIRCLE_ROLES, "C"),
+            (own.structuresButton, fetal_structures.ROLES, "U"),
+        ]
+        for button, roles, letter in self._layerButtons:
+            own.on_click(button, partial(self._showLayers, button, roles), letter)
+        self.ui.calibrationForm.layout().insertWidget(0, own.scaleBar)
+        own.on_click(own.scaleBarButton, lambda: logic.scaleBar(own.scaleLengthBox.value, wait=False))
         connect(own.bestFrameBox.currentIndexChanged, self._goToBest)
         connect(own.radiusBox.valueChanged, lambda: logic.calibrate(radius=own.radiusBox.value or None))
         self.bind(particles=own.particlesBox)
@@ -53,12 +67,18 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
     def refresh(self) -> None:
         own, reading = self.own, self.logic.current
         marks = own.hiddenButton, own.obscuredButton, own.mirrorButton, own.endDiastoleButton, own.endSystoleButton
-        for control in (*self.viewButtons.values(), *marks, own.radiusBox):
+        for control in (*self.viewButtons.values(), *marks, own.radiusBox, own.pointBox, own.forgetPointButton):
             own.require(control, (reading, NO_RECORDING))
-        isPlacing = self.logic.tasks.is_busy("review")
-        own.require(own.placeButton, (reading, NO_RECORDING), (not isPlacing, "Click in the image."))
+        isPlacing = any(map(self.logic.tasks.is_busy, ("review", "input")))
+        for button in (own.placeButton, own.placePointButton, own.scaleBarButton):
+            own.require(button, (reading, NO_RECORDING), (not isPlacing, _("Click in the image.")))
+        self._showPointNames()
+        for button, roles, _key in self._layerButtons:
+            isDrawn = reading and reading.layers.keys() & set(roles)
+            own.require(button, (reading, NO_RECORDING), (isDrawn, NO_TRACK))
+            button.setChecked(bool(reading and reading.shows(roles)))
         self._bestViews = list(reading.summary.get("best_frames", {})) if reading else []
-        set_choices(own.bestFrameBox, ["Best frame of…", *self._bestViews], 0)
+        set_choices(own.bestFrameBox, [_("Best frame of…"), *self._bestViews], 0)
         own.require(own.bestFrameBox, (reading, NO_RECORDING), (self._bestViews, NO_TRACK))
         with silently(own.radiusBox):
             own.radiusBox.setValue(reading.state.options.get("radius", 0) if reading else 0)
@@ -74,6 +94,8 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
             button.setChecked(bool(row and row.view[0] == view))
         own.hiddenButton.setChecked(bool(row and row.visible[0] == HIDDEN))
         own.obscuredButton.setChecked(bool(row and row.visible[0] == OBSCURED))
+        isCircled = row and row.visible[0] != HIDDEN and row.is_filled("centre")[0]
+        own.require(own.notAHeartButton, (reading, NO_RECORDING), (isCircled, _("Nothing is circled on this frame.")))
         if reading is not None and self._hasMMode:
             self._showMMode(reading)
 
@@ -105,6 +127,23 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
             grey = np.vstack([np.zeros((len(grey) // 12, len(page)), np.uint8), grey])
             self.mMode.show_picture(np.dstack([grey] * 3), page, marks)
         self.mMode.show_frame(reading.frame)
+
+    def _showPointNames(self) -> None:
+        """What the user has typed stays."""
+        box = self.own.pointBox
+        typed = box.currentText
+        set_choices(
+            box,
+            [
+                name.replace("_", " ") if stored_name(name.replace("_", " ")) == name else name
+                for name in self.logic.pointNames()
+            ],
+        )
+        if typed and typed != box.currentText:
+            box.setEditText(typed)
+
+    def _showLayers(self, button: Widget, roles: Sequence[str]) -> None:
+        self.logic.reading.show(roles, button.isChecked())
 
     def _toggleVisibility(self, state: int) -> None:
         self.logic.mark(visible=VISIBLE if self.logic.reading.row.visible[0] == state else state)

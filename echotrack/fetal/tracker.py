@@ -18,6 +18,7 @@ from echotrack.fetal.online.online_run import FilterRun, FrameRun
 from echotrack.fetal.online.per_frame import OnlineSetup
 from echotrack.fetal.parameters import FilterParameters
 from echotrack.fetal.smooth.smoothing import Smoother
+from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
 from echotrack.progress import Progress, reporting, silent
@@ -81,6 +82,10 @@ class Tracker:
     def reduction(self) -> Reduction:
         return Reduction.of(self.recording, sample_frames(self.recording))
 
+    @cached_property
+    def _structures(self) -> StructureTracker:
+        return StructureTracker(self.recording, self.reduction.area, getattr(self._model, "points", {}), self.threads)
+
     def track(self, anchors: FetalTrack | None = None, *, progress: Progress = silent) -> FetalTrack:
         """A row for each frame, in the recording's pixels, that passes through every anchored value."""
         given = self._on_every_frame(anchors)
@@ -91,7 +96,8 @@ class Tracker:
                 columns, findings = self._whole_clip(progress).columns(given, progress)
             else:
                 columns, findings = self._frame_by_frame(given, progress), {}
-        return finished(columns, given, {**findings, "scan_area_px": self.reduction.area.tolist()})
+            heart = finished(columns, given, {**findings, "scan_area_px": self.reduction.area.tolist()})
+            return self._structures.added_to(heart, anchors, progress) if self.method == "smooth" else heart
 
     def check_radius(self, radius: float) -> None:
         """Refuses a radius, in x pixels, that no heart in this scan could have."""

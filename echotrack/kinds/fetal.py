@@ -10,7 +10,9 @@ import numpy as np
 
 from echotrack.io.pixels import cine_pixels
 from echotrack.kinds.kind import Kind
+from echotrack.measure import fetal_structures
 from echotrack.measure.fetal import MEASUREMENTS, summarise
+from echotrack.measure.fetal_structures import FourChambers
 from echotrack.measure.measurement import Measurement, Summary
 from echotrack.methods import FETAL_METHODS
 from echotrack.recordings import Cine
@@ -45,14 +47,17 @@ class Fetal(Kind):
         return replace(recording, **cine_pixels(Path("This sequence"), stored, recording.times_s))
 
     def summarise(self, track: FetalTrack, provenance: Summary) -> dict[str, Any]:
-        recording = provenance["recording"]
-        return summarise(track, mm_per_pixel=recording["spacing_mm"], times_trusted=recording.get("times_trusted"))
+        heart = _heart_summary(track, provenance)
+        structures = fetal_structures.summarise(FourChambers.of(track, {**provenance, **heart}))
+        return {**heart, **structures, "unknown": {**heart.get("unknown", {}), **structures["unknown"]}}
 
     def per_frame(self, track: FetalTrack, provenance: Summary) -> dict[str, np.ndarray]:
-        return {name: getattr(track, name) for name in FRAME_COLUMNS}
+        summary = provenance if "beats" in provenance else {**provenance, **_heart_summary(track, provenance)}
+        structures = fetal_structures.per_frame(FourChambers.of(track, summary))
+        return {name: getattr(track, name) for name in FRAME_COLUMNS} | structures
 
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
-        return MEASUREMENTS
+        return [*MEASUREMENTS, *fetal_structures.MEASUREMENTS]
 
     def detail_rows(self, table: str, name: str, subject: str, track: object, summary: Summary) -> Iterator[list[Any]]:
         for number, beat in enumerate(summary["beats"], start=1):
@@ -62,3 +67,8 @@ class Fetal(Kind):
         from echotrack.report.fetal_overlay import FetalOverlay
 
         return FetalOverlay(recording, track)
+
+
+def _heart_summary(track: FetalTrack, provenance: Summary) -> dict[str, Any]:
+    recording = provenance["recording"]
+    return summarise(track, mm_per_pixel=recording["spacing_mm"], times_trusted=recording.get("times_trusted"))

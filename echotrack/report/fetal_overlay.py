@@ -9,6 +9,7 @@ import numpy as np
 from echotrack.blanking.mask import Blanking
 from echotrack.fetal.image.scan_area import doppler_pane, scan_area
 from echotrack.measure.fetal import MMode
+from echotrack.measure.fetal_structures import FourChambers
 from echotrack.measure.measurement import (
     Summary,
 )
@@ -16,6 +17,7 @@ from echotrack.recordings import Cine
 from echotrack.report import drawing
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour
 from echotrack.report.fetal_page import fetal_parts
+from echotrack.report.fetal_structures import StructureDrawing, with_structures
 from echotrack.report.parts import PageParts
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
@@ -35,11 +37,13 @@ class FetalOverlay:
         self._size = max(1, round(width * zoom)), max(1, round(height * cine.pixel_aspect * zoom))
         self._corner, self._zoom = np.array([left, top]), np.array(self._size) / (width, height)
         self._m_mode, self._lines = MMode(track, cine.pixel_aspect), list[np.ndarray]()
+        self._structures = StructureDrawing(track, cine.pixel_aspect, self.to_picture)
 
     def picture(self, index: int) -> np.ndarray:
         picture, row = self.scan(index), self._rows.get(index)
         if row is not None and self.track.visible[row] != HIDDEN and np.isfinite(self.track.x_px[row]):
             self._draw_heart(picture, row)
+            self._structures.draw(picture, row)
         return picture
 
     def scan(self, index: int) -> np.ndarray:
@@ -58,7 +62,12 @@ class FetalOverlay:
         return (points_px - self._corner + 0.5) * self._zoom - 0.5
 
     def page_parts(self, summary: Summary) -> PageParts:
-        return fetal_parts(self.track, self.cine.frame_numbers, self.m_mode, summary)
+        frames, frame = self.cine.frame_numbers, summary.get("measured_frame")
+        parts = fetal_parts(self.track, frames, self.m_mode, summary)
+        if frame is None:
+            return parts
+        measured = self._structures.measured(self.scan(frame - self.cine.first_frame), frame)
+        return with_structures(parts, measured, FourChambers.of(self.track, summary), frames, summary)
 
     def m_mode(self) -> np.ndarray:
         self._read_up_to(len(self.cine.frames) - 1)

@@ -1,5 +1,6 @@
 """A fetal track in the scene: the circle and arrow of Bridge et al., Fig. 7, with handles to drag."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,18 +15,21 @@ from echotrack.io.pixels import Window
 from echotrack.kinds import FETAL
 from echotrack.recordings import Cine
 from echotrack.report.colours import view_colour
-from echotrack.scene import calibration
+from echotrack.scene import calibration, fetal_structures
 from echotrack.scene.charts import Curves, Facts, quantity
 from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, set_colour
 from echotrack.scene.layouts import ONE_SLICE
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.tracks import HIDDEN, OBSCURED, VISIBLE, FetalTrack
+from echotrack.tracks.fetal import OUTLINES, STRUCTURES
 
 OUTLINE = Style("heart", CURVE, in_3d=False)
 HANDLES = Style("handles", POINTS, glyph_scale=1.8, draggable=True, in_3d=False)
 CAPTION = Style("caption", POINTS, glyph="Dash2D", glyph_scale=0.01, in_3d=False)
 MARKS = replace(ANCHOR_MARKS, glyph_scale=5.0, in_3d=False)
+CIRCLE_ROLES = ("outline", "handles", "caption")
 HANDLE_WORDS = ("centre", "orientation", "radius")
+SHORTEST_LINE_PX = 10
 CIRCLE = np.exp(2j * np.pi * np.linspace(0, 1, 33))
 BARB = 0.2 * np.exp(1j * np.radians(25))
 
@@ -74,9 +78,7 @@ class FetalReading(Reading[FetalTrack]):
         head = 0.28 + 0.72 * (1 - np.cos(phase)) / 2
         back = np.where(phase <= np.pi, -1, 1)
         corners = np.hstack([head**0, head, head + back * BARB, head + back * BARB.conjugate(), head, 0 * head])
-        # Slicer thins a line towards a sharp corner, so each stroke has a point just short of either end.
-        starts, ends = corners[:, :-1, None], corners[:, 1:, None]
-        arrow = (starts + (ends - starts) * np.array([0.02, 0.98])).reshape(len(heart), 10)
+        arrow = fetal_structures.strokes(corners)
         arrow[~has_direction] = 1
         outline = self._ras(centre + reach * np.hstack([np.tile(CIRCLE, (len(heart), 1)), arrow]))
         left = np.where(heart.mirrored == 1, -1j, 1j)
@@ -85,23 +87,26 @@ class FetalReading(Reading[FetalTrack]):
         anchored = np.column_stack([heart.is_anchored(word) for word in HANDLE_WORDS])
         sides = np.where(np.isfinite(heart.mirrored) & has_direction, "L", "").tolist()
         rows = list(enumerate(heart.frame.tolist()))
+        marks = {frame: handles[row, anchored[row]] for row, frame in rows if anchored[row].any()}
+        for frame, positions in fetal_structures.anchored_positions(track, self._aspect).items():
+            marks[frame] = np.vstack([*marks.get(frame, ()), self._ras(np.conj(positions))])
         return {
+            **fetal_structures.drawing(track, self._aspect, lambda positions: self._ras(positions.conj())),
             "outline": (OUTLINE, {frame: Figure(outline[row]) for row, frame in rows}),
             "caption": (CAPTION, {frame: Figure(caption[row], (_caption(heart, row),)) for row, frame in rows}),
             "handles": (HANDLES, {frame: Figure(handles[row], ("", "", sides[row])) for row, frame in rows}),
-            "marks": (
-                MARKS,
-                {frame: Figure(handles[row, anchored[row]]) for row, frame in rows if anchored[row].any()},
-            ),
+            "marks": (MARKS, {frame: Figure(points) for frame, points in marks.items()}),
         }
 
     def follow_frame(self) -> None:
         super().follow_frame()
         colour = view_colour(self.row.view[0])
-        for role in self.layers.keys() - {"marks"}:
+        for role in self.layers.keys() & set(CIRCLE_ROLES):
             set_colour(self.layers[role].proxy, colour)
 
     def dragged_to(self, role: str, index: int, position: np.ndarray) -> FetalTrack:
+        if role in fetal_structures.ROLES:
+            return fetal_structures.dragged(self.track, self.frame, role, index, self.pixel(position))
         row = self.row
         placed = self.placed(self.frame, position, position)
         reach = self._plane(position) - (row.x_px[0] - 1j * row.y_px[0] * self._aspect)
@@ -121,6 +126,46 @@ class FetalReading(Reading[FetalTrack]):
             values |= {"radius_px": abs(reach), "orientation_deg": np.degrees(np.angle(reach)) % 360}
         return FetalTrack.from_columns(frame, **values).all_anchored()
 
+    def pixel(self, ras: np.ndarray) -> complex:
+        """x + iy in the recording's pixels."""
+        x, y, _, _ = np.linalg.solve(calibration.ijk_to_ras(self.images), [*ras, 1])
+        return complex(x, y)
+
+    def outlined(self, frame: int, name: str, first: np.ndarray, second: np.ndarray, side: np.ndarray) -> FetalTrack:
+        """The anchors for an ellipse with the ends of one axis, and a point at its full width, at these RAS points."""
+        ends = [self._plane(ras).conjugate() for ras in (first, second, side)]
+        if abs(ends[0] - ends[1]) < SHORTEST_LINE_PX:
+            raise InputError("Those two ends are too close together; click at opposite sides of the outline.")
+        points = fetal_structures.ellipse_through(*ends)
+        return fetal_structures.outline_anchors(frame, name, points.real + 1j * points.imag / self._aspect)
+
+    def spacing_from(self, first: np.ndarray, second: np.ndarray, length_mm: float) -> list[float]:
+        """Millimetres for each pixel, x then y, if these RAS points are that far apart."""
+        length_px = abs(self._plane(first) - self._plane(second))
+        if length_px < SHORTEST_LINE_PX:
+            raise InputError("Those two marks are too close together to calibrate with; choose marks far apart.")
+        return [length_mm / length_px, length_mm / length_px * self._aspect]
+
+    def forget(self, name: str) -> None:
+        """Takes back every anchor of a point or an outline. A point that only they made known goes with them."""
+
+        def others(table: Any) -> Any:
+            return table.rows(np.array([key[1:2] != (name,) for key in table.row_keys()], dtype=bool))
+
+        result = self.state.result
+        if result is not None and name not in (*STRUCTURES, *OUTLINES):
+            result = result.each_table(others)
+        self.edit(anchors=self.state.anchors.each_table(others), result=result)
+
+    def show(self, roles: Sequence[str], is_shown: bool) -> None:
+        for role in self.layers.keys() & set(roles):
+            self.layers[role].proxy.GetDisplayNode().SetVisibility2D(is_shown)
+
+    def shows(self, roles: Sequence[str]) -> bool:
+        return any(
+            self.layers[role].proxy.GetDisplayNode().GetVisibility2D() for role in self.layers.keys() & set(roles)
+        )
+
     def recalibrated(self, track: FetalTrack, recording: Any) -> FetalTrack:
         angle = np.radians(track.orientation_deg)
         stretched = np.degrees(np.arctan2(np.sin(angle) * recording.pixel_aspect / self._aspect, np.cos(angle))) % 360
@@ -138,6 +183,10 @@ class FetalReading(Reading[FetalTrack]):
         return calibration.cine_of(self.images)
 
     def curves(self) -> Curves:
+        for unit, title in (("mm", "mm towards the apex"), ("share", "Share of the ventricle's length")):
+            valves = {f"{valve.lower()}_excursion_{unit}": f"{valve} excursion" for valve in ("Tricuspid", "Mitral")}
+            if any(np.isfinite(self.columns[name]).sum() > 1 for name in valves):
+                return Curves(self.columns, valves, title)
         if np.isfinite(self.measured.heart_rate_bpm).any():
             return Curves(self.columns, {"heart_rate_bpm": "Heart rate"}, "Beats a minute")
         return Curves(self.columns, {"phase_rad": "Phase"}, "Radians from end-diastole")
@@ -162,8 +211,8 @@ class FetalReading(Reading[FetalTrack]):
         return np.stack([plane.real, -plane.imag / self._aspect], axis=-1) @ matrix[:3, :2].T + matrix[:3, 3]
 
     def _plane(self, ras: np.ndarray) -> complex:
-        x, y, _, _ = np.linalg.solve(calibration.ijk_to_ras(self.images), [*ras, 1])
-        return complex(x, -y * self._aspect)
+        pixel = self.pixel(ras)
+        return complex(pixel.real, -pixel.imag * self._aspect)
 
 
 @lru_cache(maxsize=1)
