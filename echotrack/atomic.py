@@ -47,17 +47,17 @@ def write_files(folder: Path, files: Mapping[str, bytes], *, overwrite: bool = T
             stack.enter_context(replacing(folder / name, overwrite=overwrite, durable=durable)).write_bytes(content)
 
 
-def rename(source: Path, target: Path) -> None:
+def rename(source: PathLike, target: PathLike) -> None:
     """Over any file that is there."""
     for pause_s in RETRY_PAUSES_S:
         try:
-            source.replace(target)
+            os.replace(source, target)  # noqa: PTH105
             return
         except PermissionError as error:
             if getattr(error, "winerror", None) not in WINDOWS_FILE_IN_USE:
                 raise
         time.sleep(pause_s)
-    source.replace(target)
+    os.replace(source, target)  # noqa: PTH105
 
 
 def stamp(path: PathLike) -> tuple[int, ...] | None:
@@ -67,3 +67,8 @@ def stamp(path: PathLike) -> tuple[int, ...] | None:
     except OSError:
         return None
     return state.st_size, state.st_mtime_ns, state.st_ctime_ns, state.st_ino
+
+
+def read_bytes(path: PathLike) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123, likewise
+        return file.readall()

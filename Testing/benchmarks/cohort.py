@@ -17,7 +17,7 @@ def run():
         scans, out = Path(scratch, "scans"), Path(scratch, "out")
         cine, _ = drawn("fetal", 3, frame_count=120, planes=["4C"])
         for number in range(CLIPS):
-            write_video(scans / f"{number}.mp4", cine, 300)
+            write_video(scans / f"{number}.mp4", cine, 300 + number)  # files that are the same count once
 
         def best(*arguments, repeats=3):
             costs = [timed(*arguments) for _ in range(repeats)]
@@ -36,4 +36,4 @@ def run():
             ["the report's share", *(with_report - without), "under 3"],
         ]
     columns = ["work", "seconds", "CPU seconds", "target"]
-    return [Table("Cohorts of 10-second clips: 300 frames of 640x480, MP4", columns, rows)]
+    return [Table("Cohorts of 10-second clips: about 300 frames of 640x480, MP4", columns, rows)]

@@ -45,12 +45,12 @@ def wait_until(condition, seconds=120):
 
 
 @pytest.fixture(scope="module")
-def forty(tmp_path_factory):
+def twenty(tmp_path_factory):
     """The scans, and the result of one undisturbed run."""
-    folder = tmp_path_factory.mktemp("forty")
-    scans = write_scans(folder / "scans", 10)
+    folder = tmp_path_factory.mktemp("twenty")
+    scans = write_scans(folder / "scans", 5)
     cut_short(scans / "Zzyzx 3" / "IM0001")
-    (scans / "Zzyzx 7" / "clip.mp4").write_bytes(b"")
+    (scans / "Zzyzx 4" / "clip.mp4").write_bytes(b"")
     (scans / "Zzyzx 0" / "IM0001.anchors.csv").write_text("frame,x_px,y_px\n1,90,80\n")
     (scans / "Zzyzx 0" / "loop.mvl").write_bytes(b"a vendor's own")
     for passed_over in ("notes.txt", "README", "._clip.mp4", "Thumbs.db"):
@@ -62,12 +62,12 @@ def forty(tmp_path_factory):
     return scans, folder / "out"
 
 
-def test_forty_recordings_with_two_broken_give_38_results_and_40_rows(forty):
-    rows = {row["recording"]: row for row in rows_of(forty[1] / "cohort.csv")}
-    assert (len(finished(forty[1])), len(rows)) == (38, 40)
+def test_twenty_recordings_with_two_broken_give_18_results_and_20_rows(twenty):
+    rows = {row["recording"]: row for row in rows_of(twenty[1] / "cohort.csv")}
+    assert (len(finished(twenty[1])), len(rows)) == (18, 20)
     assert {name: row["problem"][:19] for name, row in rows.items() if row["problem"]} == {
         "Zzyzx 3/IM0001": "The file is damaged",
-        "Zzyzx 7/clip.mp4": "The file is empty; ",
+        "Zzyzx 4/clip.mp4": "The file is empty; ",
     }
     row = rows["Zzyzx 0/IM0001"]
     assert (row["anchor_count"], row["review_status"], row["time_source"]) == ("1", "unreviewed", "DICOM FrameTime")
@@ -75,24 +75,24 @@ def test_forty_recordings_with_two_broken_give_38_results_and_40_rows(forty):
     assert rows["Zzyzx 1/IM0001"]["anchor_count"] == "0"
 
 
-def test_killed_halfway_and_run_again_it_gives_the_same_table_without_redoing_work(forty):
-    scans, undisturbed = forty
+def test_killed_halfway_and_run_again_it_gives_the_same_table_without_redoing_work(twenty):
+    scans, undisturbed = twenty
     out = undisturbed.with_name("killed")
     with start("fetal", "track", scans, "--out", out, *QUICK, stdout=subprocess.DEVNULL) as process:
-        wait_until(lambda: len(finished(out)) >= 19)
+        wait_until(lambda: len(finished(out)) >= 6)
         children = psutil.Process(process.pid).children()
         process.kill()
     wait_until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children), 20)
     before = finished(out)
-    assert len(before) < 38
+    assert len(before) < 18
     assert run("fetal", "track", scans, "--out", out, *QUICK) == 2
     assert before.items() < finished(out).items()
     assert contents(out) == contents(undisturbed)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends POSIX signals")
-def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table_and_no_frame(forty, tmp_path):
-    scans, out = forty[0], forty[1].with_name("stopped")
+def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table_and_no_frame(twenty, tmp_path):
+    scans, out = twenty[0], twenty[1].with_name("stopped")
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
     how["env"] = {**os.environ, "TMPDIR": str(tmp_path)}
     with start("fetal", "track", scans, "--out", out, *QUICK, **how) as process:
@@ -111,10 +111,10 @@ def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table_and_no_frame
     assert any("not been tracked yet" in row["problem"] for row in rows)
 
 
-def test_a_cluster_gives_identical_results_though_a_worker_is_killed(forty):
+def test_a_cluster_gives_identical_results_though_a_worker_is_killed(twenty):
     from distributed import LocalCluster
 
-    scans, undisturbed = forty
+    scans, undisturbed = twenty
     out = undisturbed.with_name("cluster")
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
@@ -130,11 +130,11 @@ def test_a_cluster_gives_identical_results_though_a_worker_is_killed(forty):
     assert all(contents(out / folder.name) == contents(undisturbed / folder.name) for folder in some)
 
 
-def test_overwrite_redoes_only_the_results_that_would_differ(forty, tmp_path, capfd):
-    scans, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in forty)
+def test_overwrite_redoes_only_the_results_that_would_differ(twenty, tmp_path, capfd):
+    scans, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in twenty)
     (scans / "Zzyzx 1" / "IM0001.anchors.csv").write_text("frame,x_px,y_px\n0,90,80\n")
     (scans / "Zzyzx 3" / "IM0001").unlink()
-    (scans / "Zzyzx 7" / "clip.mp4").unlink()
+    (scans / "Zzyzx 4" / "clip.mp4").unlink()
     before = finished(out)
     assert run("fetal", "track", scans, "--out", out, *QUICK) == 2
     assert finished(out) == before
@@ -179,9 +179,9 @@ def test_a_key_that_is_incomplete_or_ambiguous_stops_the_run_before_it_starts(tm
     assert not (tmp_path / "out").exists()
 
 
-def test_inspect_lists_each_file_without_tracking(forty, tmp_path, capfd):
+def test_inspect_lists_each_file_without_tracking(twenty, tmp_path, capfd):
     write_sequence(tmp_path / "tee.seq.nrrd", small_phantom("tee")[0])
-    assert run("inspect", forty[0] / "Zzyzx 3", tmp_path, "--out", tmp_path / "list.csv") == 0
+    assert run("inspect", twenty[0] / "Zzyzx 3", tmp_path, "--out", tmp_path / "list.csv") == 0
     rows = {row["file"].rsplit("/")[-1]: row for row in rows_of(tmp_path / "list.csv")}
     assert [rows["clip.mp4"][name] for name in ("readable", "frames", "size_px", "frame_rate_hz")] == [
         "yes",

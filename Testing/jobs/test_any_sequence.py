@@ -1,5 +1,6 @@
 """Whatever is done to a study, in whatever order, every verdict and edit is kept and each recording counts once."""
 
+import os
 import random
 import shutil
 from contextlib import suppress
@@ -90,7 +91,7 @@ class Researcher:
 
     def kill(self):
         """Leave the disk exactly as it is at one of a run's renames, which are what make anything visible."""
-        home, left, replace = self.world.home, iter(range(self.random.randrange(25))), Path.replace
+        home, left, replace = self.world.home, iter(range(self.random.randrange(25))), os.replace
         frozen = home.with_name(f"killed-{next(self.serial)}")
 
         def replace_until_killed(source, target):
@@ -102,7 +103,7 @@ class Researcher:
 
         self.random.choice([self.rename, self.swap, self.correct_a_pseudonym, self.add])()
         with self.monkeypatch.context() as patch, suppress(Killed):
-            patch.setattr(Path, "replace", replace_until_killed)
+            patch.setattr(os, "replace", replace_until_killed)
             self._track("", overwrite=True, options={"seed": self.random.randrange(2)})
         self.world.home = frozen if frozen.exists() else home
         self.worklist = self.world.study

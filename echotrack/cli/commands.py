@@ -96,7 +96,7 @@ def train(arguments: Namespace) -> int:
         say("Its error is unknown: cross-validation needs at least two subjects.")
     elif not arguments.no_evaluate:
         say("The model is ready to use. Cross-validating it now; --no-evaluate skips this.")
-        _show(_evaluation(arguments, cases, None))
+        _cross_validate(arguments, cases)
     return 0
 
 
@@ -223,6 +223,18 @@ def _kind(arguments: Namespace) -> Kind:
 
 def _cases(arguments: Namespace) -> list[Case]:
     return learning.labelled_cases(_kind(arguments), arguments.dataset, spacing=arguments.spacing, fps=arguments.fps)
+
+
+def _cross_validate(arguments: Namespace, cases: list[Case]) -> None:
+    """The new model beside the bundled one. A cluster can afford the paper's whole experiment instead."""
+    if arguments.scheduler:
+        _show(_evaluation(arguments, cases, None))
+        return
+    with progress_bar() as progress, blaming(arguments.dataset):
+        options = {"seed": arguments.seed, "threads": arguments.threads, "progress": progress}
+        comparison = _kind(arguments).library().cross_validate(cases, **options)
+    _show([comparison.table])
+    say(f"\n{comparison.recommendation}")
 
 
 def _test_cases(arguments: Namespace, cases: list[Case], model: ModelFile, is_bundled: bool) -> tuple[list[Case], str]:

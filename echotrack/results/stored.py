@@ -1,11 +1,13 @@
 """A result on disk: a track, its summary, and the record that says what they came from."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from echotrack.atomic import read_bytes
 from echotrack.io.track_files import read_track
 from echotrack.kinds import KINDS
 from echotrack.measure.measurement import Summary
@@ -43,13 +45,16 @@ class Result:
     @classmethod
     def read(cls, folder: Path) -> "Result | None":
         """None if there is no whole result in `folder`."""
-        if not all((folder / name).is_file() for name in (TRACK, SUMMARY, RECORD)):
+        # A study reads thousands of these, and plain strings take half the time that `pathlib` does.
+        paths = {entry.name: entry.path for entry in os.scandir(folder)} if folder.is_dir() else {}
+        if not paths.keys() >= {TRACK, SUMMARY, RECORD}:
             return None
-        record = read_json(folder / RECORD)
-        tables = [folder / name for name in TRACK_TABLES]
-        is_edited = record.get("track_sha256") != sha256(b"".join(map(Path.read_bytes, filter(Path.exists, tables))))
-        result = cls(folder, record, read_json(folder / SUMMARY), is_edited)
-        return replace(result, summary=measured(result.summary, result.track())) if is_edited else result
+        record = read_json(paths[RECORD])
+        tables = b"".join(read_bytes(paths[name]) for name in TRACK_TABLES if name in paths)
+        is_edited = record.get("track_sha256") != sha256(tables)
+        result = cls(folder, record, read_json(paths[SUMMARY]), is_edited)
+        is_measured_anew = is_edited and "kind" in result.summary  # an exclusion may have no track
+        return replace(result, summary=measured(result.summary, result.track())) if is_measured_anew else result
 
     def track(self) -> Track:
         return replace(read_track(self.folder / TRACK), findings=self.record["findings"])

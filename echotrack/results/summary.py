@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from echotrack.atomic import PathLike, replacing
+from echotrack.atomic import PathLike, read_bytes, replacing
 from echotrack.errors import FileError
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile
@@ -132,7 +132,7 @@ def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
 def read_json(path: PathLike) -> dict[str, Any]:
     """A file that `write_json` wrote, in a format that this version knows."""
     with decoding(Path(path), "is damaged; restore it from a backup, or remove it to start that step again."):
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(read_bytes(path))
         if content["format_version"] > FORMAT_VERSION:
             raise FileError(path, "is of a newer format; upgrade EchoTrack to use it.")
     return content

@@ -1,5 +1,8 @@
 """Changing a study's folder: one writer at a time, and each change whole or not at all, even across a kill."""
 
+# ruff: noqa: PTH103, PTH110, PTH112, PTH120, PTH123, PTH208
+# This runs for every reading that is saved, and `pathlib` would double its cost.
+
 import json
 import os
 import shutil
@@ -24,9 +27,11 @@ def locked(folder: Path) -> Iterator[None]:
 
     SQLite's lock is the operating system's, so it ends with its process. Unlike other lock libraries, Slicer ships it.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / LOCK).touch()  # so that a folder that cannot be written is reported as such
-    with closing(sqlite3.connect(folder / LOCK, timeout=LOCK_PATIENCE_S, isolation_level=None)) as lock:
+    path = f"{folder}/{LOCK}"
+    if not os.access(path, os.W_OK):
+        folder.mkdir(parents=True, exist_ok=True)
+        Path(path).touch()  # so that a folder that cannot be written is reported as such
+    with closing(sqlite3.connect(path, timeout=LOCK_PATIENCE_S, isolation_level=None)) as lock:
         try:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN IMMEDIATE")
@@ -60,7 +65,7 @@ class Change:
         try:
             gathering.mkdir(parents=True)
             for name, (content, durable) in self._files.items():
-                _write(gathering / name, content, durable)
+                _write(f"{gathering}/{name}", content, durable)
             if self._moves:
                 write_files(gathering, {MOVES: json.dumps(self._moves).encode()})
             else:
@@ -69,10 +74,10 @@ class Change:
             _complete(self._folder)
 
 
-def _write(path: Path, content: bytes, durable: bool) -> None:
-    if not path.parent.exists():
-        path.parent.mkdir(parents=True)
-    with path.open("wb") as file:
+def _write(path: str, content: bytes, durable: bool) -> None:
+    if not os.path.exists(os.path.dirname(path)):
+        os.makedirs(os.path.dirname(path))
+    with open(path, "wb") as file:
         file.write(content)
         if durable:
             file.flush()
@@ -90,7 +95,7 @@ def _complete(folder: Path) -> None:
             rename(gathering, ready)
         if ready.exists():
             (ready / MOVES).unlink(missing_ok=True)
-            _merge(ready, folder)
+            _merge(str(ready), str(folder))
     except PermissionError as error:
         raise FileError(folder, "has a file that is open in another program; close it, and try again.") from error
     shutil.rmtree(pending, ignore_errors=True)
@@ -106,10 +111,8 @@ def _gather(folder: Path, source: Path, target: Path) -> None:
                 (folder / parent).rmdir()
 
 
-def _merge(source: Path, target: Path) -> None:
+def _merge(source: str, target: str) -> None:
     """Readers take no lock, and know a change by its track or its register, so those go in last."""
-    for path in sorted(source.iterdir(), key=lambda path: path.name in (TRACK, REGISTER)):
-        if (target / path.name).is_dir():
-            _merge(path, target / path.name)
-        else:
-            rename(path, target / path.name)
+    for name in sorted(os.listdir(source), key=lambda name: name in (TRACK, REGISTER)):
+        step = _merge if os.path.isdir(f"{target}/{name}") else rename
+        step(f"{source}/{name}", f"{target}/{name}")

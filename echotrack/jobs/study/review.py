@@ -1,11 +1,14 @@
 """A case of a study as a reviewer sees it: its automatic result, its readings, and what was typed into its tables."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from echotrack.atomic import stamp
 from echotrack.errors import FileError, InputError
 from echotrack.io.track_files import read_track
 from echotrack.jobs.study import edits
@@ -48,7 +51,8 @@ class StoredReading:
     """One observer's work on one case. Its verdict holds even where its track cannot be read."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.record = folder, read_json(folder / RECORD)
+        stored, self.problem = _read(folder, "One of its readings")
+        self.folder, self.record = folder, stored.record if stored else read_json(folder / RECORD)
         self.observer: str = self.record["observer"]
         self.blind: bool = self.record["blind"]
         self.status: str = self.record["status"]
@@ -56,8 +60,7 @@ class StoredReading:
         self.order: int = self.record["order"]
         self.edits_seen = edits.from_json(self.record.get(EDITS_SEEN, []))
         # A case can be excluded without ever having had a track.
-        has_track = (folder / SUMMARY).exists() and b'"kind"' in (folder / SUMMARY).read_bytes()
-        self.result, self.problem = _read(folder, "One of its readings") if has_track else (None, "")
+        self.result = stored if stored and "kind" in stored.summary else None
         self.summary = self.result.summary if self.result else None
 
 
@@ -71,12 +74,13 @@ class StudyCase:
     damage: str = ""  # why one of its stored tracks cannot be read
 
     @classmethod
-    def read(cls, name: str, entry: Entry, folder: Path) -> Self:
-        automatic, damage = _read(folder, "Its result")
+    def read(cls, name: str, entry: Entry, folder: Path, unchanged: Result | None = None) -> Self:
+        """`unchanged` is its automatic result, if that is at hand."""
+        automatic, damage = (unchanged, "") if unchanged else _read(folder, "Its result")
         readings = []
-        for record in sorted(folder.glob(f"{READINGS}/*/{RECORD}")):
+        for home in reading_folders(str(folder)):
             try:
-                readings.append(StoredReading(record.parent))
+                readings += [StoredReading(Path(home))] if stamp(f"{home}/{RECORD}") else []
             except FileError as error:
                 damage = str(error.about("One of its readings"))
         damage = damage or next((one.problem for one in readings if one.problem), "")
@@ -216,6 +220,12 @@ def second_copy(tables: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def _beside(track: Path, name: str) -> Path:
     return track if name == TRACK else companion_path(track, Path(name).stem)
+
+
+def reading_folders(folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(f"{folder}/{READINGS}") as readings:
+        return sorted(reading.path for reading in readings)
+    return []
 
 
 def own_files(folder: Path) -> list[Path]:

@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from echotrack.atomic import PathLike, replacing, stamp
+from echotrack.atomic import PathLike, read_bytes, replacing, stamp
 from echotrack.cases import Case
 from echotrack.errors import InputError
 from echotrack.io.datasets import load_case
@@ -27,6 +27,7 @@ from echotrack.jobs.study.review import (
     READINGS,
     StoredReading,
     StudyCase,
+    reading_folders,
     second_copy,
     stored_tables,
 )
@@ -77,9 +78,12 @@ class Study(Register):
         return [self.case(name) for name in natural_order(list(self.entries))]
 
     def case(self, name: str) -> StudyCase:
-        state = self.entry(name), _stamps(f"{self.folder}/{name}")
-        if name not in self._cases or self._cases[name][0] != state:
-            self._cases[name] = state, StudyCase.read(name, state[0], self.folder / name)
+        folder = f"{self.folder}/{name}"
+        state = _stamps(folder), self.entry(name), [_stamps(home) for home in reading_folders(folder)]
+        before, case = self._cases.get(name, ([None], None))
+        if before != state:
+            unchanged = case.automatic if case and before[0] == state[0] else None
+            self._cases[name] = state, StudyCase.read(name, state[1], Path(folder), unchanged)
         return self._cases[name][1]
 
     def source(self, name: str) -> Path | list[Path]:
@@ -138,7 +142,6 @@ class Study(Register):
             if own:
                 drop_pages(own.folder)
             change.commit()
-            self._cases.pop(name)
             if not self._is_batch:
                 self._update_tables(name)
 
@@ -202,8 +205,8 @@ class Study(Register):
         if shown and not shown.is_edited and track is None and summary is None and key_frames is None:
             # A verdict alone: the files that it is on are copied, which is far quicker than measuring them again.
             if shown.folder != self.folder / home:
-                names = [name for name in (*TRACK_TABLES, FRAMES, SUMMARY) if (shown.folder / name).exists()]
-                change.write(home, {name: (shown.folder / name).read_bytes() for name in names}, durable=False)
+                copied = [one for one in os.scandir(shown.folder) if one.name in (*TRACK_TABLES, FRAMES, SUMMARY)]
+                change.write(home, {one.name: read_bytes(one) for one in copied}, durable=False)
             kept = {name: shown.record[name] for name in ("format_version", "track_sha256", "findings")}
             change.write(home, {RECORD: json_bytes(kept | record)})
             return
@@ -261,8 +264,5 @@ def _load(kind: str, source: Source, result: Result) -> tuple[Recording, Track]:
 
 
 def _stamps(folder: str) -> list[Any]:
-    """Changes when a case's stored work does. It runs for every case of a study, so it avoids `pathlib`."""
-    homes = [folder]
-    with suppress(OSError), os.scandir(f"{folder}/{READINGS}") as readings:
-        homes += sorted(reading.path for reading in readings)
-    return [(home, name, stamp(f"{home}/{name}")) for home in homes for name in (RECORD, *TRACK_TABLES)]
+    """Changes when a result does. It runs for every case of a study, so it avoids `pathlib`."""
+    return [stamp(f"{folder}/{name}") for name in (RECORD, *TRACK_TABLES)]
