@@ -119,6 +119,12 @@ def test_the_table_by_subject_averages_accepted_recordings_and_carries_the_users
         assert dict(list(row.items())[-5:]) == carried
 
 
+def test_a_carried_number_is_read_by_the_decimal_mark_of_the_whole_table(world):
+    world.put({"p/1.nrrd": 1})
+    world.track(subjects="file;subject;scanned;weeks;grams\np;S1;03.02.2026;28,5;1.250")
+    assert list(world.rows()["S1/1"].values())[-3:] == ["03.02.2026", "28.5", "1250"]
+
+
 def assert_dictionary_is_whole(study):
     defined = {(row["table"], row["column"]): row for row in rows_of(study.folder / "dictionary.csv")}
     for table in ("cohort.csv", "by-subject.csv"):

@@ -17,9 +17,7 @@ from echotrack.panel import dialogs
 from echotrack.panel.session import STATE
 from echotrack.panel.tasks import paced
 from echotrack.scene import export
-from echotrack.scene.reading import Reading
-
-CASE = "case"  # a parameter of a reading's node: which case of which study it is, for a scene that is reopened
+from echotrack.scene.reading import CASE, Reading
 
 
 class Worklist:

@@ -4,13 +4,14 @@ from collections import Counter
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from echotrack.jobs.study.review import ACCEPTED, EXCLUDED, StudyCase
 from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, connect, say, set_choices
 from echotrack.panel.logic import TrackerLogic
 
-NO_FOLDER = "Choose a folder first."
+NO_FOLDER = _("Choose a folder first.")
 NOTICES_SHOWN = 3
 
 
@@ -45,33 +46,38 @@ class WorklistSection:
         names = [case.name for case in cases]
         counts = Counter(map(worklist.status, cases))
         folder = worklist.recordings or (study and study.folder)
-        ui.studyLabel.setText(folder.name if folder else "No folder yet")
+        ui.studyLabel.setText(folder.name if folder else _("No folder yet"))
         left = len(cases) - counts[ACCEPTED] - counts[EXCLUDED]
-        tally = f"{counts[ACCEPTED]} accepted, {counts[EXCLUDED]} excluded, {left} to review."
+        tally = _("{accepted} accepted, {excluded} excluded, {left} to review.")
+        tally = tally.format(accepted=counts[ACCEPTED], excluded=counts[EXCLUDED], left=left)
         case = cases[names.index(worklist.name)] if worklist.name in names else None
         remark = "" if case is None else case.problem or ("" if worklist.blind else case.reason)
         say(ui.tallyLabel, "\n".join(filter(None, [tally if cases else "", remark, *self._notices()])))
-        set_choices(ui.caseBox, ["No case open", *map(self._title, cases)], names.index(case.name) + 1 if case else 0)
-        is_idle = not self.logic.tasks.queue, "Wait for the work under way."
-        has_cases = (study, NO_FOLDER), (cases, "Press Track all first.")
-        can_read = *has_cases, (ui.observerEdit.text.strip(), "Type the observer's name."), is_idle
-        is_open = case, "Open a case first."
+        set_choices(
+            ui.caseBox, [_("No case open"), *map(self._title, cases)], names.index(case.name) + 1 if case else 0
+        )
+        is_idle = not self.logic.tasks.queue, _("Wait for the work under way.")
+        has_cases = (study, NO_FOLDER), (cases, _("Press Track all first."))
+        can_read = *has_cases, (ui.observerEdit.text.strip(), _("Type the observer's name.")), is_idle
+        is_open = case, _("Open a case first.")
         has_track = (
             worklist.has_recording and self.logic.reading.summary,
-            "The open case, with a track, must be on screen.",
+            _("The open case, with a track, must be on screen."),
         )
-        has_accepted = any(one.status == ACCEPTED for one in cases), "Accept a case first."
+        has_accepted = any(one.status == ACCEPTED for one in cases), _("Accept a case first.")
         ui.require(ui.studyButton, is_idle)
         ui.require(ui.observerEdit, (not self.logic.tasks.is_busy("worklist"), is_idle[1]))
         ui.require(ui.blindBox, is_idle)
-        ui.require(ui.trackAllButton, (worklist.recordings, "Choose a folder of recordings first."), is_idle)
+        ui.require(ui.trackAllButton, (worklist.recordings, _("Choose a folder of recordings first.")), is_idle)
         ui.require(ui.caseBox, *can_read)
         waiting = any(worklist.status(one) not in (ACCEPTED, EXCLUDED) for one in cases if one is not case)
-        ui.require(ui.nextCaseButton, *can_read, (waiting, "No other case is left to review."))
+        ui.require(ui.nextCaseButton, *can_read, (waiting, _("No other case is left to review.")))
         ui.require(ui.acceptButton, is_open, has_track, is_idle)
-        ui.require(ui.excludeButton, is_open, (ui.reasonEdit.text.strip(), "Type the reason first."), is_idle)
+        ui.require(ui.excludeButton, is_open, (ui.reasonEdit.text.strip(), _("Type the reason first.")), is_idle)
         ui.require(ui.pairsButton, *has_cases, has_accepted)
-        ui.require(ui.pagesButton, *has_cases, (not worklist.blind, "The reports would show earlier tracks."), is_idle)
+        ui.require(
+            ui.pagesButton, *has_cases, (not worklist.blind, _("The reports would show earlier tracks.")), is_idle
+        )
         ui.require(ui.shareButton, *has_cases, is_idle)
         ui.require(ui.locateButton, *has_cases, is_idle)
         ui.require(ui.trainAcceptedButton, *has_cases, has_accepted, is_idle)
@@ -79,7 +85,7 @@ class WorklistSection:
     def _notices(self) -> list[str]:
         notices = self.worklist.notices
         more = len(notices) - NOTICES_SHOWN
-        return notices[:NOTICES_SHOWN] + ([f"And {more} more like these."] if more > 0 else [])
+        return notices[:NOTICES_SHOWN] + ([_("And {count} more like these.").format(count=more)] if more > 0 else [])
 
     def _title(self, case: StudyCase) -> str:
         doubt = "" if self.worklist.blind else ", failed" if case.automatic is None else ", doubtful" * case.doubtful
@@ -89,7 +95,7 @@ class WorklistSection:
         self.worklist.observe(self.ui.observerEdit.text, blind=self.ui.blindBox.isChecked())
 
     def _choose(self) -> None:
-        if folder := dialogs.choose_folder("Choose a folder of recordings"):
+        if folder := dialogs.choose_folder(_("Choose a folder of recordings")):
             self.worklist.choose(folder, wait=False)
 
     def _case_chosen(self) -> None:
@@ -113,16 +119,16 @@ class WorklistSection:
         self._next()
 
     def _export_pairs(self) -> None:
-        if path := dialogs.choose_new_file("Save paired measurements", "pairs.csv", "CSV tables (*.csv)"):
+        if path := dialogs.choose_new_file(_("Save paired measurements"), "pairs.csv", "CSV tables (*.csv)"):
             self.worklist.pairs(path)
 
     def _open_pages(self) -> None:
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(self.worklist.pages())))
 
     def _share(self) -> None:
-        if folder := dialogs.choose_folder("Choose a new, empty folder for the copy"):
+        if folder := dialogs.choose_folder(_("Choose a new, empty folder for the copy")):
             self.worklist.share(folder, wait=False)
 
     def _locate(self) -> None:
-        if folder := dialogs.choose_folder("Choose the folder that holds the study's recordings now"):
+        if folder := dialogs.choose_folder(_("Choose the folder that holds the study's recordings now")):
             self.worklist.locate(folder, wait=False)

@@ -74,8 +74,10 @@ def _corrections(rows: Sequence[Mapping[str, Any]]) -> Table:
     for reader, own in by_reader.items():
         corrected = [row for row in own if row["corrected"]]
         moves = [row["mean_move"] for row in corrected if row["mean_move"] is not None]
-        rows_set = median(row["rows_set"] for row in corrected) if corrected else None
-        lines.append([reader, len(own), len(corrected), rows_set, median(moves) if moves else None])
+        medians: list[Any] = ["none", "none"]
+        if corrected:
+            medians = [median(row["rows_set"] for row in corrected), median(moves) if moves else None]
+        lines.append([reader, len(own), len(corrected), *medians])
     unit = next((row["unit"] for row in rows if row["unit"]), "")
     return Table("", ["Reader", "Accepted", "Corrected", "Rows set, median", f"Mean move, median ({unit})"], lines)
 

@@ -21,6 +21,7 @@ IDENTIFYING = re.compile(
     r"|phone|e_?mail|path|folder)($|_(?!age|weight|height|bmi|sex|group))"
 )
 TELLING_WORD = re.compile(r"[^\W\d_]{3,}|\d{5,}")  # shorter ones turn up in any text by chance
+NOT_A_NUMBER = re.compile(r"[^\W\d].*[.,]|[.,].*[^\W\d]|\..*\.\d{4}|,.*,")  # text or a date, with a mark
 REMOVED = "[name]"
 
 
@@ -33,14 +34,14 @@ def read_subjects(
     path: Path, inputs: Sequence[Input], notify: Callable[[str], None] = lambda notice: None
 ) -> list[Subject]:
     """Each input's subject. A row names a file or folder by its path, or by enough of its end to tell it apart."""
-    rows = _matching_rows(path, inputs)
+    rows = _matching_rows(path, _read(path), inputs)
     carried: list[dict[str, str | float]] = [{} for _ in rows]
     names = Names(inputs, but=(row.text("subject") for row in rows))
     for column in (name for name in (rows[0].cells if rows else ()) if name and name not in REQUIRED):
         if IDENTIFYING.search(column) or any(map(names.are_in, (row.text(column) for row in rows))):
             notify(f"{path}: the column `{column}` is left out of the study, as it could name a file or a person.")
             continue
-        values = _column(path, column)
+        values = _column(rows, column)
         for cells, row in zip(carried, rows, strict=True):
             cells |= {column: values[row.line]} if row.line in values else {}
     return [Subject(row.text("subject"), cells) for row, cells in zip(rows, carried, strict=True)]
@@ -69,9 +70,17 @@ class Names:
         return re.sub(r"\S*[^\s.,;:]", lambda run: REMOVED if self.are_in(run[0]) else run[0], text)
 
 
-def _matching_rows(path: Path, inputs: Sequence[Input]) -> list[Row]:
+def _read(path: Path) -> list[Row]:
+    """The columns of numbers together say whether 1.250 is a little or a lot."""
+    rows = read_rows(path, REQUIRED)
+    further = [name for name in (rows[0].cells if rows else ()) if name not in REQUIRED]
+    numeric = [name for name in further if not any(NOT_A_NUMBER.search(row.cells[name]) for row in rows)]
+    return read_rows(path, REQUIRED, numeric=numeric)
+
+
+def _matching_rows(path: Path, table: Sequence[Row], inputs: Sequence[Input]) -> list[Row]:
     rows: dict[tuple[str, ...], Row] = {}
-    for row in read_rows(path, REQUIRED):
+    for row in table:
         parts = _parts(row.text("file"))
         if not parts or not row.text("subject"):
             raise row.error("a file or its subject is empty; fill in both.")
@@ -95,9 +104,8 @@ def _matching_rows(path: Path, inputs: Sequence[Input]) -> list[Row]:
     return [rows[key] for key, _ in matches]
 
 
-def _column(path: Path, column: str) -> dict[int, str | float]:
+def _column(rows: Sequence[Row], column: str) -> dict[int, str | float]:
     """Its filled cells by line: numbers if all are, so that they lose a decimal comma, and otherwise text."""
-    rows = read_rows(path, REQUIRED, numeric=[column])
     texts: dict[int, str | float] = {row.line: row.text(column) for row in rows if row.text(column)}
     if any(re.match(r"0\d|\d{16}", str(text)) for text in texts.values()):  # a code, whose digits all matter
         return texts

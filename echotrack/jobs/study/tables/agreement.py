@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from echotrack.jobs.study.review import ACCEPTED, StudyCase
 from echotrack.jobs.study.tables.cohort import mean_of
 from echotrack.jobs.study.tables.dictionary import is_quantity
-from echotrack.jobs.study.tables.pairing import AUTOMATIC, correction, readers
+from echotrack.jobs.study.tables.pairing import AUTOMATIC, REFERENCE, correction, readers
 from echotrack.kinds.kind import Kind
 from echotrack.measure.agreement import Comparison, Pair
 from echotrack.tracks import csv_lines
 
 AGREEMENT, CORRECTIONS, AGREEMENT_PAGE = "agreement.csv", "corrections.csv", "agreement.html"
-REFERENCE, REVIEWED = "reference", "the study's tables"
+REVIEWED = "the study's tables"
 CORRECTION_COLUMNS = ("recording", "subject", "reader", "corrected", "rows_set", "mean_move", "greatest_move", "unit")
 STATISTICS = ("icc", "icc_low", "icc_high", "bias", "bias_low", "bias_high", "sd", "lower_limit", "upper_limit")
 AGREEMENT_COLUMNS = ("measurement", "unit", "first_reader", "second_reader", "pairs_taken", "pairs", "subjects")

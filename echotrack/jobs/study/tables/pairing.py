@@ -14,7 +14,7 @@ from echotrack.results.stored import SUMMARY, Result
 from echotrack.results.summary import read_json, scalar_measurements
 from echotrack.tracks import Track, csv_lines
 
-AUTOMATIC = "automatic"
+AUTOMATIC, REFERENCE = "automatic", "reference"
 PAIR_COLUMNS = ("recording", "subject", "measurement", "first_reader", "second_reader", "first", "second", "difference")
 POSITIONS = {"mm": ("ras_r_mm", "ras_a_mm", "ras_s_mm"), "px": ("x_px", "y_px")}
 # The settings by which a person changes a measurement without placing an anchor.
@@ -50,7 +50,9 @@ def readers(case: StudyCase) -> list[Reader]:
     for reading in latest.values():
         result = case.result if reading is case.reading and not reading.blind else reading.result
         if reading.status == ACCEPTED and result:
-            found.append(Reader(reading.observer + " (blind)" * reading.blind, complete_summary(result), result))
+            is_ours = reading.observer.casefold() in (AUTOMATIC, REFERENCE)
+            name = reading.observer + " (observer)" * is_ours + " (blind)" * reading.blind
+            found.append(Reader(name, complete_summary(result), result))
     return found
 
 
