@@ -1,6 +1,7 @@
 """The real fetal scans, in the forms that tests and benchmarks check."""
 
 import csv
+import json
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ CRUX, RADIUS, APEX_DEG, PANE_WIDTH = (175, 235), 58, 105, 328
 # From the red pixels of the colour pane.
 DOPPLER_BPM = 150.4
 INFLOW_PEAKS = [4, 15, 28, 40, 51, 64, 74, 86, 98, 110, 123, 135, 147, 159, 171, 183, 193, 207]
+TOLERANCE = 0.75  # radii from a mark
+ZOOM = 1.7
 
 
 class Labelled(NamedTuple):
@@ -108,8 +111,14 @@ def still_checks(labelled, track):
     )
 
 
+def chest_stills(data):
+    return sorted((data / "fetal" / "chest_stills").glob("validation_*"))
+
+
 def no_heart_stills(data):
-    return sorted((data / "fetal" / "no_heart_stills").glob("validation_*"))
+    """But for one that is filed as an abdomen, and is plainly a four-chamber view (model-labelled)."""
+    paths = sorted((data / "fetal" / "no_heart_stills").glob("validation_*"))
+    return [path for path in paths if path.stem != "validation_abdomen_043"]
 
 
 def clip_from_still(path, seed, *, breathing=False, with_cord=False, count=75):
@@ -134,3 +143,71 @@ def clip_from_still(path, seed, *, breathing=False, with_cord=False, count=75):
         image *= 1 + 0.08 * rng.standard_normal(image.shape, dtype=np.float32)
         frames.append(cv2.warpAffine(image.clip(0, 255).astype(np.uint8), matrix, size))
     return Cine(frames=np.array(frames), times_s=np.arange(count) / 30)
+
+
+class Marked(NamedTuple):
+    cine: Cine
+    hearts: np.ndarray  # (frames, 3) of x, y and radius; NaN where there is none
+
+    def on_heart(self, track):
+        """For each frame that has a heart."""
+        x, y, radius = self.hearts.T
+        return (np.hypot(track.x_px - x, track.y_px - y) <= TOLERANCE * radius)[np.isfinite(x)]
+
+    def sure_and_wrong(self, track):
+        """The share of frames that are wrong about the heart's presence with a confidence of 0.6 or more."""
+        return np.mean(((track.visible > 0) != np.isfinite(self.hearts[:, 0])) & (track.confidence >= 0.6))
+
+
+def real_clip(data, name):
+    folder = data / "fetal" / "clips"
+    label, cine = json.loads((folder / "labels.json").read_text())[name], echotrack.read_cine(folder / name)
+    hearts = np.full((len(cine.frames), 3), np.nan)
+    if label["heart_frames"]:
+        frames, (marked, *columns) = (
+            np.arange(label["heart_frames"][0], label["heart_frames"][1] + 1),
+            np.transpose(label["marks"]),
+        )
+        hearts[frames] = np.column_stack([np.interp(frames, marked, column) for column in columns])
+    return Marked(cine, hearts)
+
+
+def doppler_clip(data, count=None):
+    clip = echotrack.read_cine(data / "fetal" / "doppler_clip" / "clip.mp4")
+    return np.asarray(clip.frames[:count]), clip.times_s[:count]
+
+
+def colour_pane(frames, times_s):
+    """As a grey clip, in which the flow is flat blotches."""
+    offset = frames.shape[2] // 2
+    hearts = np.tile([CRUX[0] + offset - PANE_WIDTH, CRUX[1], RADIUS], (len(frames), 1))
+    return Marked(Cine(frames=frames[:, :, PANE_WIDTH:].copy(), times_s=times_s), hearts.astype(float))
+
+
+def zoomed_half_way(frames, times_s):
+    zooms = np.where(np.arange(len(frames)) < len(frames) // 2, 1.0, ZOOM)
+    size = PANE_WIDTH, frames.shape[1]
+    images = [
+        cv2.warpAffine(frame[:, :PANE_WIDTH], cv2.getRotationMatrix2D(CRUX, 0, zoom), size)
+        for frame, zoom in zip(frames, zooms, strict=True)
+    ]
+    hearts = np.column_stack([np.tile(CRUX, (len(frames), 1)), RADIUS * zooms])
+    return Marked(Cine(frames=np.array(images), times_s=times_s), hearts)
+
+
+def small_and_blurred(frames, times_s, abdomen, seed=0):
+    """The heart at a radius of 5% of the scan, blurred until no chamber shows, in a still under a moving probe."""
+    still = cv2.imread(str(abdomen), cv2.IMREAD_GRAYSCALE)
+    size = (480, round(480 * still.shape[0] / still.shape[1]))
+    still, rng = cv2.resize(still, size, interpolation=cv2.INTER_AREA).astype(np.float32), np.random.default_rng(seed)
+    centre, radius = np.divide(size, 2), 0.05 * size[1]
+    shrinking = cv2.getRotationMatrix2D(CRUX, 0, radius / RADIUS) + np.pad([centre - CRUX], ((2, 0), (0, 0))).T
+    distance = np.hypot(np.arange(size[0]) - centre[0], np.arange(size[1])[:, None] - centre[1]) / radius
+    cover = np.clip((1.5 - distance) / 0.4, 0, 1).astype(np.float32)
+    matrices, images = shaking(len(frames), size, 2 * radius, seed), []
+    for frame, matrix in zip(frames, matrices, strict=True):
+        heart = cv2.warpAffine(cv2.GaussianBlur(frame[:, :PANE_WIDTH], (0, 0), 0.25 * RADIUS), shrinking, size)
+        image = (still + cover * (heart - still)) * (1 + 0.08 * rng.standard_normal(still.shape, dtype=np.float32))
+        images.append(cv2.warpAffine(image.clip(0, 255).astype(np.uint8), matrix, size))
+    hearts = np.column_stack([matrices @ (*centre, 1), np.full(len(frames), radius)])
+    return Marked(Cine(frames=np.array(images), times_s=times_s), hearts)

@@ -4,6 +4,7 @@ from benchmarks import fetal_scans as scans
 
 import echotrack
 from echotrack import fetal
+from echotrack.measure.fetal import summarise
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def test_unseen_four_chamber_stills_are_found(real_data):
 
 def test_stills_without_a_heart_show_none(real_data):
     assert (
-        np.mean([fetal.track(echotrack.read_cine(path)).visible for path in scans.no_heart_stills(real_data)]) <= 0.05
+        np.mean([fetal.track(echotrack.read_cine(path)).visible for path in scans.no_heart_stills(real_data)]) <= 0.01
     )
 
 
@@ -50,3 +51,27 @@ def test_periodic_motion_alone_is_not_a_heart(real_data, motion):
 def test_only_the_four_chamber_view_is_called_4c(real_data):
     stills = (real_data / "fetal" / "view_stills").glob("*.png")
     assert [path.stem for path in stills if fetal.track(echotrack.read_cine(path)).view[0] == "4C"] == ["4CH"]
+
+
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [("turning_freehand.mp4", 0.9), ("sweep_without_beat.mp4", 0.8), *((f"loop_{loop}.mp4", 0.9) for loop in "abcd")],
+)
+def test_freehand_clips_and_dark_loops_are_followed(real_data, name, share):
+    clip = scans.real_clip(real_data, name)
+    assert clip.on_heart(fetal.track(clip.cine)).mean() >= share
+
+
+def test_limbs_show_no_heart(real_data):
+    assert not fetal.track(scans.real_clip(real_data, "limbs_no_heart.mp4").cine).visible.any()
+
+
+def test_a_small_blurred_heart_is_found_by_its_beat(real_data):
+    clip = scans.small_and_blurred(*scans.doppler_clip(real_data, 100), scans.no_heart_stills(real_data)[0])
+    track = fetal.track(clip.cine)
+    assert clip.on_heart(track).mean() >= 0.9
+    assert summarise(track)["heart_rate_bpm"] == pytest.approx(scans.DOPPLER_BPM, abs=4)
+
+
+def test_routine_chest_stills_show_a_heart(real_data):
+    assert np.mean([fetal.track(echotrack.read_cine(path)).visible for path in scans.chest_stills(real_data)]) >= 0.98

@@ -158,7 +158,7 @@ def steady():
     return cine, truth, clips.KnownRoute(cine, truth)
 
 
-@pytest.mark.parametrize("method", ["smooth", "frame"])
+@pytest.mark.parametrize("method", fetal.METHODS)
 def test_a_frozen_picture_has_no_rate_and_says_why(steady, method):
     cine, truth, _ = steady
     frozen = clips.exported(cine, np.zeros(40, int))

@@ -71,7 +71,8 @@ def test_anchors_are_kept_exactly_move_their_neighbours_and_give_what_a_cold_run
 def test_one_anchor_renames_a_view_and_one_removes_it(sweep):
     _, truth, tracker = sweep
     frames = [int(np.median(np.flatnonzero(truth.view == view))) for view in ("3V", "LVOT")]
-    track = tracker.track(FetalTrack.from_columns(frames, view=["my view", ""], visible=[np.nan, 0]).all_anchored())
+    wrong = {"x_px": [np.nan, truth.x_px[frames[1]]], "y_px": [np.nan, truth.y_px[frames[1]]], "visible": [np.nan, 0]}
+    track = tracker.track(FetalTrack.from_columns(frames, view=["my view", ""], **wrong).all_anchored())
     assert np.mean(track.view[truth.view == "3V"] == "my view") > 0.9
     assert np.mean(track.visible[truth.view == "LVOT"]) < 0.2
     assert np.mean(track.view[truth.view == "4C"] == "4C") > 0.8
@@ -161,7 +162,7 @@ def test_blank_tiny_and_noisy_pictures_hold_no_heart(shape, noise):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"radius": 0.5}, "radius"), ({"radius": np.nan}, "radius"), ({"method": "best"}, "--method")],
+    [({"radius": 0.5}, "radius"), ({"radius": np.nan}, "radius"), ({"method": "best"}, "no method best")],
 )
 def test_bad_options_name_their_cause(steady, options, cause):
     with pytest.raises(InputError, match=cause):

@@ -6,6 +6,7 @@ from echotrack.atomic import PathLike
 from echotrack.errors import InputError
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
+from echotrack.fetal.online.lookout import Lookout
 from echotrack.fetal.online.per_frame import FramePairs, OnlineSetup, observe
 from echotrack.fetal.parameters import NOMINAL_FPS, FilterParameters
 from echotrack.fetal.tracker import Tracker, finished
@@ -25,15 +26,17 @@ class LiveFilter:
         timed = preview.with_fps(NOMINAL_FPS)  # the frames that are fed have times, whether or not these do
         self._setup = OnlineSetup(timed, tracker.reduction, Model.from_file(tracker.model), radius, threads=1)
         self._filter, self._shape = self._setup.new_filter(FilterParameters(), seed), preview.frames.shape[1:]
-        self._pairs, self._count, self._time_s = FramePairs(), 0, -np.inf
+        self._pairs, self._lookout, self._count, self._time_s = FramePairs(), Lookout(), 0, -np.inf
 
     def feed(self, frame: np.ndarray, time_s: float) -> FetalTrack:
         """The one-row track of the next frame, (rows, cols) grey uint8, which was taken at `time_s` seconds."""
         if frame.shape != self._shape or frame.dtype != np.uint8 or not self._time_s < time_s < np.inf:
             raise InputError(f"Each frame must be uint8 of shape {self._shape}, and later than the one before.")
         with single_threaded_libraries():
-            observed = observe(self._setup.model, *self._pairs.add(self._setup.reduction.apply(frame), time_s))
+            working = self._setup.reduction.apply(frame)
+            observed = observe(self._setup.model, *self._pairs.add(working, time_s))
             estimate = self._filter.step(*observed, time_s - self._time_s if self._count else 0.0)
+            estimate = self._lookout.report(working, time_s).applied(estimate)
         row = FetalTrack.from_columns(self._count, time_s=time_s)
         self._count, self._time_s = self._count + 1, time_s
         return finished(self._setup.columns([estimate]), row, {})

@@ -14,14 +14,14 @@ from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.online.online_run import FilterRun, FrameRun
+from echotrack.fetal.online.online_run import FilterRun, FrameRun, OnlineRun
 from echotrack.fetal.online.per_frame import OnlineSetup
 from echotrack.fetal.parameters import FilterParameters
 from echotrack.fetal.smooth.smoothing import Smoother
 from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
-from echotrack.progress import Progress, reporting, silent
+from echotrack.progress import Progress, silent
 from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
 
@@ -71,12 +71,10 @@ class Tracker:
         self.recording = self._whole.excerpt(frames)
         self.model = model if isinstance(model, ModelFile) else read_model("fetal", model)
         self._model = Model.from_file(self.model)
-        if self._model.network is None and (self.method == "smooth" or radius is None):
-            raise InputError(
-                "This model holds only the paper's forests", Remedy("give a radius, and one of its methods", "method")
-            )
+        if self._model.network is None and self.method == "smooth":
+            raise InputError("This model holds only the paper's forests", Remedy("choose frame or filter", "method"))
         self._smoother: Smoother | None = None
-        self._online: FilterRun | FrameRun | None = None
+        self._online: OnlineRun | None = None
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -124,15 +122,12 @@ class Tracker:
         return self._smoother
 
     def _frame_by_frame(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
-        anchored = anchors.radius_px[np.isfinite(anchors.radius_px)]
+        anchored = anchors.radius_px[np.isfinite(anchors.radius_px) & (anchors.visible != HIDDEN)]
         radius = float(np.median(anchored)) if len(anchored) else self.radius or self._whole_clip(progress).radius
         if self._online is None or self._online.setup.radius != radius:
             setup = OnlineSetup(self.recording, self.reduction, self._model, radius, self.threads)
             self._online = FrameRun(setup) if self.method == "frame" else FilterRun(setup, self._filtering, self.seed)
-        estimates = list(reporting(self._online.estimates(anchors), len(anchors.frame), "Tracking", progress))
-        if len(estimates) == 1:
-            estimates = [estimates[0]._replace(phase=np.nan, rate=np.nan)]
-        return self._online.setup.columns(estimates)
+        return self._online.columns(anchors, progress)
 
 
 def finished(columns: dict[str, np.ndarray], anchors: FetalTrack, findings: dict[str, Any]) -> FetalTrack:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,7 +27,10 @@ class Reduction:
 
     @classmethod
     def of(cls, cine: Cine, samples: Sequence[np.ndarray]) -> "Reduction":
-        area = find_scan_area(samples, cine.colour_samples)
+        return cls.within(find_scan_area(samples, cine.colour_samples), cine, samples)
+
+    @classmethod
+    def within(cls, area: np.ndarray, cine: Cine, samples: Sequence[np.ndarray]) -> "Reduction":
         inside = cv2.fillConvexPoly(np.zeros_like(samples[0]), area.round().astype(np.int32), 1)[::4, ::4] > 0
         levels = np.concatenate([frame[::4, ::4][inside] for frame in samples] + [samples[0][0, :1]])
         black, white = np.percentile(levels, BLACK_AND_WHITE)
@@ -84,3 +88,31 @@ def resized(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
     for remaining in reversed(range(halvings + 1)):
         image = cv2.resize(image, (size[0] << remaining, size[1] << remaining))
     return image
+
+
+class Square(NamedTuple):
+    """A part of a working frame, in whole pixels, that is looked at `size` pixels square. It may overhang the frame."""
+
+    left: int
+    top: int
+    side: int
+    size: int
+
+    @classmethod
+    def around(cls, centre: np.ndarray, side: float, size: int) -> "Square":
+        side = max(round(side), 2)
+        return cls(round(centre[0] - (side - 1) / 2), round(centre[1] - (side - 1) / 2), side, size)
+
+    def cut(self, frame: np.ndarray) -> np.ndarray:
+        """(size, size) uint8, black beyond the frame."""
+        shift = np.array([[1.0, 0, -self.left], [0, 1, -self.top]])
+        return resized(cv2.warpAffine(frame, shift, (self.side,) * 2, flags=cv2.INTER_NEAREST), (self.size,) * 2)
+
+    def from_frame(self, poses: np.ndarray) -> np.ndarray:
+        """Poses, (..., 4) of x, y, angle and radius, in the pixels of the cut."""
+        zoom = self.size / self.side
+        return (poses - (self.left - 0.5, self.top - 0.5, 0, 0)) * (zoom, zoom, 1, zoom) - (0.5, 0.5, 0, 0)
+
+    def to_frame(self, poses: np.ndarray) -> np.ndarray:
+        zoom = self.size / self.side
+        return np.add(poses, (0.5, 0.5, 0, 0)) / (zoom, zoom, 1, zoom) + (self.left - 0.5, self.top - 0.5, 0, 0)

@@ -1,6 +1,6 @@
 """The paper's two variants, which see one frame at a time: `frame` and `filter` (section 7.4)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -75,8 +75,12 @@ class OnlineSetup:
         self.times_s = np.arange(len(cine.frames)) / NOMINAL_FPS if cine.times_s is None else cine.times_s
         self.intervals_s = np.diff(self.times_s, prepend=self.times_s[0])
 
-    def observations(self, start: int = 0) -> Iterator[Observed]:
-        pairs = map(FramePairs().add, map(self.reduction.apply, self.cine.frames), self.times_s)
+    def working_frames(self) -> Iterator[np.ndarray]:
+        return map(self.reduction.apply, self.cine.frames)
+
+    def observations(self, frames: Iterable[np.ndarray] | None = None, start: int = 0) -> Iterator[Observed]:
+        """From frame `start` on. `frames` are the working frames from the first, if the caller reads them too."""
+        pairs = map(FramePairs().add, frames or self.working_frames(), self.times_s)
         return thread_map(lambda pair: observe(self.model, *pair), islice(pairs, start, None), self.threads)
 
     def new_filter(self, parameters: FilterParameters, seed: int | list[int]) -> ParticleFilter:

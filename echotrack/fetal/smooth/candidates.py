@@ -1,106 +1,162 @@
-"""The heart's size in a clip, and the places in each frame where the heart may be."""
+"""The places in each frame of a clip where a heart may be, from its pictures and from its beat."""
 
-from itertools import chain
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
+from echotrack.fetal.finder import beat_classifier, picture
+from echotrack.fetal.finder.picture import MOST_HEARTS, NOTHING, SURE, TILES, USUAL_RADIUS, Sighting, apart, coincide
+from echotrack.fetal.finder.pulse import Region, beating_regions
 from echotrack.fetal.image.clip import Clip
-from echotrack.fetal.image.working_frames import Reduction, resized
-from echotrack.fetal.model.model import Model
-from echotrack.fetal.model.pose_descriptor import edge_maps
-from echotrack.fetal.model.pose_network import refined
-from echotrack.fetal.parameters import RADIUS_RANGE
-from echotrack.fetal.smooth.pulse import Pulse
-from echotrack.fetal.smooth.search import Hearts, predicted, proposals, refine
+from echotrack.fetal.smooth.route import ZOOM_JUMP, likely_fps, search_interval
 from echotrack.progress import Progress, reporting
 from echotrack.threads import thread_map
 
-SCALES = 8
-SURVEY_FRAMES = 8
-USUAL_RADIUS = 0.13  # over the scan's size
-SEARCH_INTERVAL_S = 0.2  # between full searches; in the frames between, their finds are followed
-PROPOSALS = 8
-KEPT = 3  # from each full search
-FOLLOWED_TOGETHER = 12  # frames: the network is much quicker on many poses at once
+PLAUSIBLE = -1.0  # log odds from which a sighting's place and size are believed
+CONTINUITY, CONTINUITY_S = 2.0, 2.0  # log odds, and how long they last; set on phantoms
+HALVINGS = 2  # of the interval between searched frames that disagree
+MOST_BEAT_SUPPORT = 3.0  # log odds that a beat adds to a plausible picture
+BEAT_ALONE, BEAT_AGAINST_PICTURE = 4.0, 1.0  # the most that it gives by itself; less for a heart that pictures do show
+PART_OF = 1.3  # radii from a heart's centre, within which its walls and valves move
+STANDING_OUT = 4.0  # times the power around it, from which a region beats and the whole scene does not
 
 
-class Finder:
-    def __init__(self, model: Model, pulse: Pulse, threads: int | None, progress: Progress) -> None:
-        self.model, self.pulse, self.threads, self.progress = model, pulse, threads, progress
+class Candidates(NamedTuple):
+    places: np.ndarray  # (frames, candidates, 4)
+    log_odds: np.ndarray  # (frames, candidates)
 
-    def radius(self, clip: Clip, near: tuple[int, np.ndarray] | None = None) -> float:
-        """In the recording's pixels, from a search of a few frames at every scale, or of one (frame, centre)."""
-        count = min(len(clip), max(SURVEY_FRAMES, len(clip) // 60))
-        frames = [near[0]] if near else ((np.arange(count) + 0.5) * len(clip) / count).astype(int).tolist()
-        edges = np.geomspace(*RADIUS_RANGE, SCALES + 1) * clip.reduction.extent_px
-        reductions = [
-            clip.reduction.scaled(self.model.radius_px / radius) for radius in np.sqrt(edges[1:] * edges[:-1])
-        ]
+    def with_follower(self, places: np.ndarray, log_odds: np.ndarray) -> "Candidates":
+        """With one more for each frame. A plausible one at the same place takes its log odds instead."""
+        same = coincide(self.places, places[:, None]) & (self.log_odds > PLAUSIBLE)
+        merged = np.where(same, np.maximum(self.log_odds, log_odds[:, None]), self.log_odds)
+        own = np.where(same.any(axis=1), NOTHING, log_odds)
+        return Candidates(np.concatenate([self.places, places[:, None]], axis=1), np.column_stack([merged, own]))
 
-        def best(frame: int) -> tuple[float, float]:
-            found: list[tuple[float, float]] = []
-            for reduction in reductions:
-                image = resized(clip.frames[frame], reduction.size)
-                centres = (
-                    reduction.to_working(near[1][None])
-                    if near
-                    else self._centres(frame, image, reduction, PROPOSALS // 2 if len(frames) > 1 else PROPOSALS)
-                )
-                hearts = self._in_context(refine(self.model, edge_maps(image), centres, 2), frame, reduction)
-                found += zip(logsumexp(hearts.log_odds, axis=1), hearts.poses[:, 3] / reduction.scale, strict=True)
-            return max(found)
 
-        results = thread_map(best, frames, self.threads)
-        log_odds, radii = np.array(list(reporting(results, len(frames), "Finding the heart's size", self.progress))).T
-        # The size that the surest frames agree on.
-        weights = np.logaddexp(0, log_odds) ** 2 + 1e-30
-        agreeing = np.abs(np.log(radii[:, None] / radii)) < 0.2
-        chosen = agreeing[(agreeing @ weights).argmax()]
-        return float(np.exp(np.average(np.log(radii[chosen]), weights=weights[chosen])))
+class _Beat(NamedTuple):
+    region: Region
+    place: np.ndarray  # in the region's middle frame
+    log_odds: float  # that it is a heart
 
-    def candidates(self, clip: Clip) -> Hearts:
-        """2 * KEPT hearts in each frame of a clip that is scaled to the model's radius."""
-        stride = int(np.clip(round(SEARCH_INTERVAL_S * clip.fps), 4, 12))
-        keys = np.unique([*range(0, len(clip), stride), len(clip) - 1])
 
-        def search(frame: int) -> np.ndarray:
-            image = clip.frames[frame]
-            hearts = refine(
-                self.model, edge_maps(image), self._centres(frame, image, clip.reduction, PROPOSALS), 2 * KEPT
-            )
-            best = np.argsort(-self._in_context(hearts, frame, clip.reduction).log_odds.max(axis=1), kind="stable")
-            return hearts.poses[np.resize(best, KEPT)]
+def usual_place(clip: Clip) -> np.ndarray:
+    reduction = clip.reduction
+    return np.array([*np.divide(reduction.size, 2), 0, USUAL_RADIUS * reduction.extent_px * reduction.scale])
 
-        searches = thread_map(search, keys.tolist(), self.threads)
-        seeds = np.array(list(reporting(searches, len(keys), "Searching", self.progress)))
 
-        def follow(frames: np.ndarray) -> list[Hearts]:
-            assert self.model.network is not None
-            after = np.minimum(np.searchsorted(keys, frames, side="right"), len(keys) - 1)
-            nearest = np.column_stack([np.maximum(after - 1, 0), after])
-            poses = clip.probe.carried(seeds[nearest], keys[nearest, None], frames[:, None, None]).reshape(-1, 4)
-            maps, which = (
-                np.array([edge_maps(clip.frames[frame]) for frame in frames]),
-                np.arange(len(poses)) // (2 * KEPT),
-            )
-            poses = refined(poses, self.model.network.predict(maps, which, poses))
-            hearts = predicted(self.model.network, maps, which, poses)
-            return [self._in_context(hearts.taken(which == n), frame, clip.reduction) for n, frame in enumerate(frames)]
+def find_candidates(clip: Clip, threads: int | None, progress: Progress) -> tuple[Candidates, np.ndarray]:
+    """The candidates, and for each frame whether anything in it beats."""
+    candidates = _between_searches(clip, _searched(clip, threads, progress))
+    progress("Looking for a beat", 0.0)
+    regions = beating_regions(clip, threads)
+    beating = np.zeros(len(clip), bool)
+    for region in filter(_stands_out, regions):
+        beating[region.frames] |= (region.activity > 0.5) & (region.steadiness > 0)
+    beats = thread_map(lambda region: _beat(clip, candidates, region), regions, threads)
+    return _with_beats(clip, candidates, [beat for beat in beats if beat]), beating
 
-        batches = np.split(np.arange(len(clip)), range(FOLLOWED_TOGETHER, len(clip), FOLLOWED_TOGETHER))
-        followed = chain.from_iterable(thread_map(follow, batches, self.threads))
-        return Hearts(*map(np.array, zip(*reporting(followed, len(clip), "Following", self.progress), strict=True)))
 
-    def _centres(self, frame: int, image: np.ndarray, reduction: Reduction, count: int) -> np.ndarray:
-        beating = reduction.to_working(self.pulse.peak(frame, self.model.radius_px / reduction.scale))
-        return np.concatenate([proposals(self.model, image, reduction.mask, count), beating])
+def _stands_out(region: Region) -> bool:
+    return bool(region.trait("compactness") > np.log(STANDING_OUT))
 
-    def _in_context(self, hearts: Hearts, frame: int, reduction: Reduction) -> Hearts:
-        beat = self.pulse.log_odds(
-            frame, reduction.to_recording(hearts.poses[:, :2]), self.model.radius_px / reduction.scale
-        )
-        # There are more places for a small heart to seem to be, so one must be more convincing.
-        beat += 2 * min(np.log(self.model.radius_px / reduction.scale / reduction.extent_px / USUAL_RADIUS), 0)
-        inside = reduction.holds(hearts.poses[:, :2])
-        return hearts._replace(log_odds=hearts.log_odds + np.where(inside, beat, -30)[:, None])
+
+def _beat(clip: Clip, candidates: Candidates, region: Region) -> _Beat | None:
+    """A region whose surroundings beat too is only a part of something, so it needs a plausible heart around it."""
+    place, frames = region.place, region.frames
+    if not _stands_out(region):
+        places = clip.probe.carried(candidates.places[frames], frames[:, None], region.middle)
+        around = (candidates.log_odds[frames] > PLAUSIBLE) & (apart(places, place) < PART_OF)
+        if not around.any():
+            return None
+        place = np.median(places[around], axis=0)
+    close = picture.close_look(clip.frames[region.middle], place)
+    return _Beat(region, close.place if close.log_odds > SURE else place, beat_classifier.heart_log_odds(region, close))
+
+
+def _searched(clip: Clip, threads: int | None, progress: Progress) -> dict[int, list[Sighting]]:
+    """The sightings in some frames, which lie closer together where the heart comes, goes or changes size."""
+    frames = sorted({*range(0, len(clip), search_interval(clip)), len(clip) - 1})
+
+    def search(turn: int) -> list[Sighting]:
+        tiles = [turn % len(TILES)] if len(frames) > len(TILES) else range(len(TILES))
+        return picture.search(clip.frames[frames[turn]], tiles)
+
+    searches = reporting(thread_map(search, range(len(frames)), threads), len(frames), "Searching", progress)
+    found = dict(zip(frames, searches, strict=True))
+
+    def second_look(frame: int) -> list[Sighting]:
+        """A small heart is in only one tile, so what the frames around saw is looked for here too."""
+        own = found[frame] if frame in found else picture.search(clip.frames[frame], ())
+        nearby = [at for at in found if at != frame and abs(at - frame) < len(TILES) * search_interval(clip)]
+        source = max(nearby, key=lambda at: min(_best(found[at]), SURE) - abs(at - frame) / len(clip), default=frame)
+        if source == frame or _best(own) > SURE or _best(found[source]) < PLAUSIBLE:
+            return own
+        place = clip.probe.carried(found[source][0].place, source, frame)
+        return picture.distinct([*own, picture.look_again(clip.frames[frame], place)])
+
+    for _ in range(1 + HALVINGS):
+        found |= dict(zip(frames, list(thread_map(second_look, frames, threads)), strict=True))
+        progress("Searching", 1.0)
+        gaps = pairwise(sorted(found))
+        frames = [(one + other) // 2 for one, other in gaps if other - one > 1 and _differ(found[one], found[other])]
+    return found
+
+
+def _best(sightings: list[Sighting]) -> float:
+    return sightings[0].log_odds if sightings else NOTHING
+
+
+def _differ(first: list[Sighting], second: list[Sighting]) -> bool:
+    lower, higher = sorted((_best(first), _best(second)))
+    if lower <= 0:
+        return higher > 0
+    return bool(abs(np.log(first[0].place[3] / second[0].place[3])) > ZOOM_JUMP)
+
+
+def _between_searches(clip: Clip, found: dict[int, list[Sighting]]) -> Candidates:
+    """Each frame takes the sightings of the nearest searched one, moved with the probe."""
+    searched, frames = np.array(sorted(found)), np.arange(len(clip))
+    padding = [Sighting(usual_place(clip), NOTHING)] * MOST_HEARTS
+    rows = [(found[frame] + padding)[:MOST_HEARTS] for frame in searched]
+    places = np.array([[sighting.place for sighting in row] for row in rows])
+    log_odds = np.array([[sighting.log_odds for sighting in row] for row in rows])
+    nearest = np.interp(frames, searched, np.arange(len(searched))).round().astype(int)
+    return Candidates(clip.probe.carried(places[nearest], searched[nearest, None], frames[:, None]), log_odds[nearest])
+
+
+def _continuity(clip: Clip, candidates: Candidates) -> np.ndarray:
+    """The finder's odds are for a search of a whole scan. Where a sure heart has just been, less will do."""
+    frames, best = np.arange(len(clip)), candidates.log_odds.argmax(axis=1)
+    sure = np.flatnonzero(candidates.log_odds.max(axis=1) > SURE)
+    if len(sure) < 2 * search_interval(clip):
+        return np.zeros_like(candidates.log_odds)
+    nearest = sure[np.interp(frames, sure, np.arange(len(sure))).round().astype(int)]
+    expected = clip.probe.carried(candidates.places[nearest, best[nearest]], nearest, frames)
+    recent = np.exp(-np.abs(frames - nearest) / (CONTINUITY_S * likely_fps(clip)))
+    return CONTINUITY * recent[:, None] * coincide(candidates.places, expected[:, None])
+
+
+def _with_beats(clip: Clip, candidates: Candidates, found: list[_Beat]) -> Candidates:
+    """A beat supports the pictures where they see a heart, and stands in for them where they cannot."""
+    support = _continuity(clip, candidates)
+    beats = Candidates(np.tile(usual_place(clip), (len(clip), MOST_HEARTS, 1)), np.full_like(support, NOTHING))
+    for region, place, verdict in sorted(found, key=lambda beat: -beat.log_odds):
+        frames = region.frames
+        places = clip.probe.carried(place, region.middle, frames)
+        same = coincide(candidates.places[frames], places[:, None])
+        seen = np.where(same, candidates.log_odds[frames], NOTHING)
+        given = (seen > PLAUSIBLE - MOST_BEAT_SUPPORT) * region.activity[:, None] * min(verdict, MOST_BEAT_SUPPORT)
+        support[frames] = np.maximum(support[frames], given)
+        most = BEAT_AGAINST_PICTURE if np.mean(seen.max(axis=1) > SURE) > 0.15 else BEAT_ALONE
+        log_odds = NOTHING + (min(verdict, most) - NOTHING) * region.activity
+        # It takes the slot of another window's view of the same thing, or else the weakest.
+        repeated = coincide(beats.places[frames], places[:, None]) & (beats.log_odds[frames] > NOTHING)
+        slots = np.where(repeated.any(axis=1), repeated.argmax(axis=1), beats.log_odds[frames].argmin(axis=1))
+        better = log_odds > beats.log_odds[frames, slots]
+        beats.places[frames[better], slots[better]] = places[better]
+        beats.log_odds[frames[better], slots[better]] = log_odds[better]
+    candidates = candidates._replace(log_odds=candidates.log_odds + support)
+    for slot in range(MOST_HEARTS):
+        candidates = candidates.with_follower(beats.places[:, slot], beats.log_odds[:, slot])
+    return candidates

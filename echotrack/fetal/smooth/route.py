@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit
 
+from echotrack.fetal.finder.picture import apart
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.model.dynamics import wrapped
 from echotrack.fetal.parameters import NOMINAL_FPS
@@ -14,10 +14,12 @@ from echotrack.viterbi import most_probable_path
 
 FORBIDDEN = -1e6
 # Costs are in log odds. Neighbouring frames repeat each other's mistakes, so a frame's evidence counts for less than 1.
-EVIDENCE_WEIGHT = 0.5
-VIEW_CHANGE, VISIBILITY_CHANGE, JUMP = 5.0, 5.0, 12.0
-POSITION_SPREAD, TURN_SPREAD, VIEW_SHIFT_SPREAD = 0.15, 0.25, 0.5  # radii, radians, radii
+EVIDENCE_WEIGHT = 0.5  # at NOMINAL_FPS
+VIEW_CHANGE, VISIBILITY_CHANGE, JUMP = 8.0, 7.0, 14.0  # no one searched frame pays for a change there and back
+POSITION_SPREAD, TURN_SPREAD, VIEW_SHIFT_SPREAD = 0.2, 0.25, 0.5  # radii, radians, radii
 SMOOTHING_S = 0.1
+ZOOM_JUMP = 0.25  # in the log of the radius, from one frame to the next
+BOUNDARY_S = 0.2  # an anchor this near to where the tracker agrees with it only moves a boundary
 
 
 class Route(NamedTuple):
@@ -25,7 +27,27 @@ class Route(NamedTuple):
 
     candidates: np.ndarray
     classes: np.ndarray
-    confidence: np.ndarray
+
+
+def frame_weight(clip: Clip) -> float:
+    """What one frame's log odds count for."""
+    return EVIDENCE_WEIGHT * min(NOMINAL_FPS / clip.fps, 1.5)
+
+
+def likely_fps(clip: Clip) -> float:
+    """For windows that must not be too short: a low stated rate is more often the export's than the scanner's."""
+    return max(clip.fps, NOMINAL_FPS)
+
+
+def search_interval(clip: Clip) -> int:
+    """Frames between full searches: a fifth of a second, within limits since a stated rate may be wrong."""
+    return int(np.clip(round(0.2 * clip.fps), 3, 12))
+
+
+def bounded(log_odds: np.ndarray, lowest: float, highest: float, slope: float) -> np.ndarray:
+    """So that no few frames outweigh the rest. What is cut off counts at `slope`, so that the order is kept."""
+    within = log_odds.clip(lowest, highest)
+    return within + slope * (log_odds - within)
 
 
 def best_route(
@@ -35,19 +57,18 @@ def best_route(
     (candidate, class) pairs have an orientation that means something."""
     frames, _, class_count = log_odds.shape
     scores = np.column_stack([log_odds.reshape(frames, -1), hidden_log_odds])
-    weight = EVIDENCE_WEIGHT * min(NOMINAL_FPS / clip.fps, 1.5)
-    path = most_probable_path(scores * weight, -_costs(clip, poses, class_count, oriented))
+    path = most_probable_path(scores * frame_weight(clip), -_costs(clip, poses, class_count, oriented))
     candidates, classes = np.divmod(path, class_count)
     hidden = path == scores.shape[1] - 1
     candidates[hidden], classes[hidden] = 0, -1
-    return Route(candidates, classes, _confidence(clip, poses, log_odds, hidden_log_odds, candidates, classes))
+    return Route(candidates, classes)
 
 
 def _costs(clip: Clip, poses: np.ndarray, class_count: int, oriented: np.ndarray) -> np.ndarray:
     frames = np.arange(len(poses))[:, None]
-    change = poses[1:, None] - clip.probe.carried(poses[:-1], frames[:-1], frames[1:])[:, :, None]
-    distances = (np.hypot(change[..., 0], change[..., 1]) / poses[1:, None, :, 3]).astype(np.float32)
-    turns = wrapped(change[..., 2]).astype(np.float32)
+    before, after = clip.probe.carried(poses[:-1], frames[:-1], frames[1:])[:, :, None], poses[1:, None]
+    distances = apart(before, after).astype(np.float32)
+    turns = wrapped(after[..., 2] - before[..., 2]).astype(np.float32)
     candidate, view = np.divmod(np.arange(poses.shape[1] * class_count), class_count)
     distances, turns = (values[:, candidate[:, None], candidate] for values in (distances, turns))
     both_oriented = np.outer(oriented.ravel(), oriented.ravel())
@@ -58,40 +79,12 @@ def _costs(clip: Clip, poses: np.ndarray, class_count: int, oriented: np.ndarray
     return costs
 
 
-def _confidence(
-    clip: Clip,
-    poses: np.ndarray,
-    log_odds: np.ndarray,
-    hidden_log_odds: np.ndarray,
-    candidates: np.ndarray,
-    classes: np.ndarray,
-) -> np.ndarray:
-    """From the choice's leads over other places and other views. A change of view has no sharp moment."""
-    frames = np.arange(len(poses))
-    chosen = poses[frames, candidates]
-    near = np.linalg.norm(poses[..., :2] - chosen[:, None, :2], axis=-1) < 0.4 * chosen[:, None, 3]
-    agreeing = near[..., None] & (np.arange(log_odds.shape[2]) == classes[:, None, None])
-    support, neighbour, stranger = (
-        np.where(which, log_odds, FORBIDDEN).max(axis=(1, 2))
-        for which in (agreeing, near[..., None] & ~agreeing, ~near[..., None])
-    )
-    presence = np.where(
-        classes < 0, hidden_log_odds - log_odds.max(axis=(1, 2)), support - np.maximum(stranger, hidden_log_odds)
-    )
-    naming = np.where(classes < 0, np.inf, support - neighbour)
-    presence, naming = (
-        ndimage.gaussian_filter1d(lead.clip(-12, 12), 1.5, mode="nearest") for lead in (presence, naming)
-    )
-    steady = np.concatenate([[True], classes[1:] == classes[:-1]])
-    since_change_s = ndimage.distance_transform_edt(steady) / clip.fps if not steady.all() else np.inf
-    return expit(0.7 * presence) * expit(1.5 * naming) * (1 - 0.5 * np.exp(-since_change_s / 0.1))
-
-
 def steadied(clip: Clip, poses: np.ndarray, classes: np.ndarray, seconds: float = SMOOTHING_S) -> np.ndarray:
     """Smooths what the probe's motion does not explain, within each stretch of one view in one place."""
     frames = np.arange(len(poses))
     resting = clip.probe.carried(poses, frames, 0)
     jumps = np.linalg.norm(np.diff(resting[:, :2], axis=0, prepend=resting[:1, :2]), axis=1) > 0.6 * poses[:, 3]
+    jumps[1:] |= np.abs(np.diff(np.log(poses[:, 3]))) > ZOOM_JUMP
     for first, last in stretches(np.cumsum(jumps | (np.diff(classes, prepend=classes[0]) != 0))):
         part = resting[first : last + 1]
         values = np.column_stack([part[:, :2], np.cos(part[:, 2]), np.sin(part[:, 2]), part[:, 3]])

@@ -1,37 +1,34 @@
-"""The `smooth` method: size, place, view and phase from the whole clip and a person's anchors."""
+"""The `smooth` method: place, size, view and phase from the whole clip and a person's anchors."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
-from echotrack.fetal.beat.rhythm import RhythmFinder
+from echotrack.fetal.beat.rhythm import RhythmColumns, RhythmFinder
+from echotrack.fetal.finder.picture import SEARCH_EXTENT
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
-from echotrack.fetal.smooth.anchoring import Choices, Router
-from echotrack.fetal.smooth.candidates import Finder
-from echotrack.fetal.smooth.pulse import Pulse
+from echotrack.fetal.smooth.anchoring import Anchors, resized_to_anchors, through_anchors
+from echotrack.fetal.smooth.naming import Named, Namer
+from echotrack.fetal.smooth.placing import Placer, Places
 from echotrack.fetal.smooth.route import steadied
-from echotrack.fetal.smooth.search import Hearts
+from echotrack.fetal.smooth.templates import Templates
+from echotrack.measure.runs import stretches
 from echotrack.progress import Progress
 from echotrack.recordings import Cine
-from echotrack.tracks import FetalTrack
+from echotrack.tracks import OTHER_VIEW, FetalTrack
 
-CLIP_EXTENT = 260  # pixels: enough for the smallest hearts that are searched for
-SAME_SIZE = 0.2  # in log: evidence gathered at one radius serves others this near
+SAME_SIZE = 0.2  # in log: the beat's evidence, gathered at one radius, serves others this near
 RHYTHM_SMOOTHING_S = 0.4  # the patches that time the beat must not follow it
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What the pixels say at one radius, whatever the anchors."""
-
-    router: Router
-    rhythm: RhythmFinder
+SHORTEST_BREAK = 3  # frames that a person must hide in a row before the count of beats is broken
+TWO_HEARTS = "Two hearts are in view, and the track follows one. To follow the other, place its centre on any frame."
 
 
 class Smoother:
+    """Keeps what it learns from the pixels. `radius` is in x pixels of the recording, if a person gave one."""
+
     def __init__(
         self,
         cine: Cine,
@@ -42,67 +39,95 @@ class Smoother:
         progress: Progress,
     ) -> None:
         self.model, self.given_radius, self.threads = model, radius, threads
-        self.times_trusted = cine.times_trusted
-        scale = max(CLIP_EXTENT / reduction.extent_px, model.radius_px / (radius or np.inf))
+        scale = max(SEARCH_EXTENT / reduction.extent_px, model.radius_px / (radius or np.inf))
         self.clip = Clip.of(cine, reduction.scaled(scale), threads, progress)
-        self.pulse = Pulse(self.clip)
-        self.radius = radius or Finder(model, self.pulse, threads, progress).radius(self.clip)
-        self._evidence: dict[float, Evidence] = {}
-        self._radius_at: dict[tuple[int, float, float], float] = {}
+        self._times_trusted, self._templates = cine.times_trusted, Templates(self.clip)
+        self._placer = Placer(self.clip, self._templates, threads, progress)
+        self._found = self._placer.unanchored._replace(places=self._sized(self._placer.unanchored.places))
+        self._namer: Namer | None = None
+        self._rhythms: dict[float, RhythmFinder] = {}
 
-    def _at(self, radius: float, progress: Progress) -> Evidence:
-        if radius not in self._evidence:
-            clip = self.clip.scaled(self.model.radius_px / radius, self.threads)
-            hearts: Hearts = Finder(self.model, self.pulse, self.threads, progress).candidates(clip)
-            self._evidence = {kept: evidence for kept, evidence in self._evidence.items() if kept == self.radius}
-            self._evidence[radius] = Evidence(
-                Router(self.model, clip, hearts),
-                RhythmFinder(self.model, clip, self.threads, times_trusted=self.times_trusted),
-            )
-        return self._evidence[radius]
+    @property
+    def radius(self) -> float:
+        """The heart's usual radius by the finder alone, in x pixels of the recording."""
+        return _usual(self._found.places[:, 3], self._found.visible) / self.clip.reduction.scale
 
-    def _working_radius(self, anchors: FetalTrack, progress: Progress) -> float:
-        radius, placed = self.radius, np.flatnonzero(np.isfinite(anchors.x_px))
-        if np.isfinite(anchors.radius_px).any():
-            radius = float(np.nanmedian(anchors.radius_px))
-        elif len(placed) and self.given_radius is None:
-            # A size measured on something that the user has just ruled out is worth nothing.
-            frame, x, y = place = int(placed[0]), anchors.x_px[placed[0]], anchors.y_px[placed[0]]
-            if not self._at(radius, progress).router.sees_heart_near(frame, np.array([x, y])):
-                finder, known = Finder(self.model, self.pulse, self.threads, progress), self._radius_at.get(place)
-                radius = self._radius_at[place] = known or finder.radius(self.clip, (frame, np.array([x, y])))
-        return self.radius if abs(np.log(radius / self.radius)) < SAME_SIZE else radius
-
-    def columns(self, anchors: FetalTrack, progress: Progress) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        """A track's columns and findings. `anchors` has a row for every frame."""
-        radius = self._working_radius(anchors, progress)
-        evidence = self._at(radius, progress)
-        clip = evidence.router.clip
+    def columns(self, given: FetalTrack, progress: Progress) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """A track's columns, each (frames,), and its findings. `given` has a row of anchors for every frame."""
+        clip, anchors = self.clip, Anchors.of(given, self.clip)
+        if self._namer is None:
+            found = self._found.places, self._found.visible
+            self._namer = Namer(self.model, clip, self._templates, *found, self.threads, progress)
         progress("Choosing the route", 0.0)
-        choices = evidence.router.choices(anchors)
+        placed = self._placer.places(anchors)
+        places = self._sized(placed.places, anchors)
+        named = self._namer.named(places, placed.visible | anchors.shown, anchors, progress)
+        poses = through_anchors(named.poses, named.classes, anchors, clip.fps)
+        poses[:, 3] = self._radii(placed, places[:, 3], named, anchors)
+        named = named._replace(poses=poses, oriented=_oriented(named, anchors))
         progress("Timing the beats", 0.0)
-        calm = steadied(clip, choices.poses, choices.classes, RHYTHM_SMOOTHING_S)
-        calm[:, 3] = self.model.radius_px
-        rhythm = evidence.rhythm.along(calm, choices.views, choices.oriented, anchors.phase_rad)
-        x, y = clip.reduction.to_recording(choices.poses[:, :2]).T
-        columns = {
-            "visible": choices.views != "",
-            "view": choices.views,
+        rhythm = self._rhythm(named, anchors, given.phase_rad)
+        findings = rhythm.findings | ({"two_hearts": True, "advice": TWO_HEARTS} if placed.two_hearts else {})
+        confidence = np.where(anchors.shown, 1, placed.confidence) * named.confidence
+        x, y = clip.reduction.to_recording(poses[:, :2]).T
+        return {
+            "visible": named.views != "",
+            "view": named.views,
             "x_px": x,
             "y_px": y,
-            "radius_px": self._radii(anchors, choices, clip),
-            "orientation_deg": np.where(choices.oriented, np.degrees(choices.poses[:, 2]), np.nan),
-            "mirrored": np.where(choices.oriented, choices.mirrored, np.nan),
+            "radius_px": poses[:, 3] / clip.reduction.scale,
+            "orientation_deg": np.where(named.oriented, np.degrees(poses[:, 2]), np.nan),
+            "mirrored": np.where(named.oriented, _mirroring(named.mirrored, given.mirrored), np.nan),
             "phase_rad": rhythm.phase_rad,
             "heart_rate_bpm": rhythm.heart_rate_bpm,
-            "confidence": np.minimum(choices.confidence, rhythm.confidence_limit),
-        }
-        return columns, rhythm.findings
+            "confidence": np.minimum(confidence, rhythm.confidence_limit),
+        }, findings
 
-    def _radii(self, anchors: FetalTrack, choices: Choices, clip: Clip) -> np.ndarray:
-        frames, anchored = np.arange(len(clip)), np.isfinite(anchors.radius_px)
-        if anchored.any():
-            return np.interp(frames, frames[anchored], anchors.radius_px[anchored])
-        # The radius is defined in the four-chamber view, so that view is trusted where there is one.
-        measured = choices.views == "4C" if np.any(choices.views == "4C") else np.ones(len(clip), bool)
-        return np.full(len(clip), self.given_radius or np.median(choices.poses[measured, 3]) / clip.reduction.scale)
+    def _sized(self, places: np.ndarray, anchors: Anchors | None = None) -> np.ndarray:
+        radii = places[:, 3]
+        if self.given_radius is not None:
+            radii = np.full(len(places), self.given_radius * self.clip.reduction.scale)
+        return np.column_stack([places[:, :3], radii if anchors is None else resized_to_anchors(radii, anchors)])
+
+    def _radii(self, placed: Places, radii: np.ndarray, named: Named, anchors: Anchors) -> np.ndarray:
+        """The radius is defined in the four-chamber view, so the poses of that view refine each zoom's."""
+        radii, measured = radii.copy(), (named.views == "4C") & named.oriented
+        for first, last in stretches(placed.places[:, 3]) if self.given_radius is None else []:
+            zoom = slice(first, last + 1)
+            if measured[zoom].any() and not anchors.given(3)[zoom].any():
+                radii[zoom] = np.sqrt(radii[zoom] * np.median(named.poses[zoom, 3][measured[zoom]]))
+        return radii
+
+    def _rhythm(self, named: Named, anchors: Anchors, phases: np.ndarray) -> RhythmColumns:
+        found = _usual(self._found.places[:, 3], self._found.visible)
+        radius = _usual(named.poses[:, 3], named.views != "")
+        radius = found if abs(np.log(radius / found)) < SAME_SIZE else radius
+        if radius not in self._rhythms:
+            clip = self.clip.scaled(self.clip.reduction.scale * self.model.radius_px / radius, self.threads)
+            self._rhythms = {kept: one for kept, one in self._rhythms.items() if kept == found}
+            self._rhythms[radius] = RhythmFinder(self.model, clip, self.threads, times_trusted=self._times_trusted)
+        clip = self._rhythms[radius].clip
+        calm = steadied(self.clip, named.poses, named.classes, RHYTHM_SMOOTHING_S)
+        calm[:, :2] = clip.reduction.to_working(self.clip.reduction.to_recording(calm[:, :2]))
+        calm[:, 3] *= self.model.radius_px / radius
+        views = np.where(ndimage.binary_opening(anchors.hidden, np.ones(SHORTEST_BREAK)), "", named.views)
+        return self._rhythms[radius].along(calm, views, named.oriented, phases)
+
+
+def _usual(radii: np.ndarray, visible: np.ndarray) -> float:
+    return float(np.median(radii[visible] if visible.any() else radii))
+
+
+def _oriented(named: Named, anchors: Anchors) -> np.ndarray:
+    """One anchored orientation gives a whole stretch of a named view its own."""
+    oriented = named.oriented.copy()
+    for first, last in stretches(named.views):
+        if named.views[first] not in ("", OTHER_VIEW) and anchors.given(2)[first : last + 1].any():
+            oriented[first : last + 1] = True
+    return oriented
+
+
+def _mirroring(found: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """The nearest anchor's, if there is any."""
+    anchored = np.flatnonzero(np.isfinite(given))
+    return np.interp(np.arange(len(given)), anchored, given[anchored]).round() if len(anchored) else found

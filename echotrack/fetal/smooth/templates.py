@@ -1,20 +1,25 @@
 """Learns how this clip's heart looks from an anchored frame, and finds that look in every other frame."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import resized
 
 PIXELS_PER_RADIUS = 10
+SIZE_STEP = 0.2  # in log: things this alike in size share the shrunken frames
 HALF_SIZE = 11  # of a template, in those pixels
 LEARNING_S = 0.25  # either side of the anchor: about one beat in all, so that the template has no phase
 STRAYING_COST = 0.1  # in correlation, for a match a radius or more from where the probe's motion would put it
 TURNS = (-0.2, 0.0, 0.2)
 # The log odds at these shares of the correlation that the anchor's own neighbours reach.
-SHARES, LOG_ODDS = (0.4, 0.69, 0.88), (-8.0, 0.0, 18.0)
+SHARES, LOG_ODDS = (0.4, 0.69, 0.88), (-8.0, 0.0, 12.0)
+LIKENESS_SMOOTHING_S = 0.1  # a heart is more like its template in some phases than in others
+MOST_TEMPLATES = 12  # of one thing, evenly spread over its anchors
 TEMPLATES_KEPT = 64  # so that a correction matches only its own anchor
 
 
@@ -24,7 +29,34 @@ class Template(NamedTuple):
     matches: np.ndarray  # a pose and its correlation for each frame; NaN until it is asked for
 
 
-class Matcher:
+class Templates:
+    """For things of any size in one clip."""
+
+    def __init__(self, clip: Clip) -> None:
+        self.clip = clip
+        self._matchers: dict[int, _Matcher] = {}
+
+    def follow(self, frame: int, pose: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Poses (frames, 4) and log odds (frames,), in a run of `frames`, of what lies at `pose` in `frame`."""
+        size = round(np.log(pose[3]) / SIZE_STEP)
+        if size not in self._matchers:
+            self._matchers[size] = _Matcher(self.clip, np.exp(size * SIZE_STEP))
+        return self._matchers[size].follow(frame, pose, frames)
+
+
+def thinned(anchored: list[int]) -> list[int]:
+    return anchored[:: max(-(-len(anchored) // MOST_TEMPLATES), 1)]
+
+
+def shared_out(anchored: list[int], count: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Some of the anchored frames, each with the run of a clip's `count` frames that is nearest to it."""
+    anchored = thinned(anchored)
+    for frame in anchored:
+        nearest = np.abs(np.arange(count)[:, None] - anchored).argmin(axis=1)
+        yield frame, np.flatnonzero(nearest == anchored.index(frame))
+
+
+class _Matcher:
     def __init__(self, clip: Clip, radius: float) -> None:
         self.clip, self.radius = clip, radius
         self.size = tuple(max(round(side * PIXELS_PER_RADIUS / radius), 1) for side in clip.reduction.size)
@@ -44,15 +76,17 @@ class Matcher:
         return self._details[frame]
 
     def follow(self, frame: int, pose: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The pose and the log odds, in each of `frames`, of what lies at `pose` in `frame`."""
         key = frame, pose.tobytes()
-        look = self._templates[key] = self._templates.pop(key) if key in self._templates else self._learn(frame, pose)
+        learnt = self._templates[key] = self._templates.pop(key) if key in self._templates else self._learn(frame, pose)
         if len(self._templates) > TEMPLATES_KEPT:
             del self._templates[next(iter(self._templates))]
-        unmatched = frames[np.isnan(look.matches[frames, 0])]
+        unmatched = frames[np.isnan(learnt.matches[frames, 0])]
         for at, expected in zip(unmatched, self.clip.probe.carried(pose, frame, unmatched), strict=True):
-            look.matches[at] = self._match(at, look.template, expected)
-        return look.matches[frames, :4], np.interp(look.matches[frames, 4] / look.usual, SHARES, LOG_ODDS)
+            learnt.matches[at] = self._match(at, learnt.template, expected)
+        shares = ndimage.gaussian_filter1d(
+            learnt.matches[frames, 4] / learnt.usual, LIKENESS_SMOOTHING_S * self.clip.fps
+        )
+        return learnt.matches[frames, :4], np.interp(shares, SHARES, LOG_ODDS)
 
     def _learn(self, frame: int, pose: np.ndarray) -> Template:
         reach = max(round(LEARNING_S * self.clip.fps), 3)
