@@ -13,6 +13,7 @@ from echotrack.fetal.finder.picture import Sighting
 from echotrack.io.models import BUNDLED
 
 TRAITS = (*pulse.TRAITS, "looks like a heart", "in a trunk")
+CAUTION = -1.0  # log odds: the terms were learnt from simulated motion, and real motion is more varied
 PATH = BUNDLED / "finder_beat.json"
 
 
@@ -24,7 +25,7 @@ def traits(region: pulse.Region, close: Sighting) -> np.ndarray:
 def heart_log_odds(region: pulse.Region, close: Sighting) -> float:
     """That a region is a heart, which is never likelier than that its rate is steady."""
     terms = [np.interp(value, *_terms()[name]) for name, value in zip(TRAITS, traits(region, close), strict=True)]
-    return float(min(sum(terms), region.steadiness))
+    return float(min(sum(terms) + CAUTION, region.steadiness))
 
 
 @cache

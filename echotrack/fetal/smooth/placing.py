@@ -17,7 +17,7 @@ from echotrack.viterbi import most_probable_path
 
 FINDER_LOG_ODDS = 3.5  # the finder's word is bounded, so that an anchor's can outweigh it
 ANCHOR_SUPPORT, ANCHOR_SUPPORT_S = 3.0, 2.0  # log odds for a faint heart where one was placed, and how long they last
-LIKE_THE_REJECTED = 3.0  # a template's log odds; other planes of one chest reach 0
+LIKE_THE_REJECTED = (-2.0, 5.5)  # a template's log odds that rule out the faintest find, and the surest
 TRIED_RADII = (0.4, 0.7, 1.2, 2.1)  # times the usual one, around an anchor that gives no size
 TWO_HEARTS_SHARE = 0.3  # of the frames with a sure heart, in which a second must be sure too
 # In the log of the radius: the grid, the finder's scatter, and the least change that is taken for a zoom.
@@ -51,9 +51,8 @@ class Placer:
         candidates = self._following(self.candidates, placed)
         for frame in thinned(np.flatnonzero(anchors.rejecting).tolist()):
             matches, likeness = self.templates.follow(frame, self._place_of(anchors, frame), self.frames)
-            rejected = (apart(candidates.places, matches[:, None]) < SAME_THING) & (likeness > LIKE_THE_REJECTED)[
-                :, None
-            ]
+            alike = likeness[:, None] > candidates.log_odds.clip(*LIKE_THE_REJECTED)
+            rejected = alike & (apart(candidates.places, matches[:, None]) < SAME_THING)
             candidates = candidates._replace(log_odds=np.where(rejected, NOTHING, candidates.log_odds))
         return self._routed(candidates, placed)
 
