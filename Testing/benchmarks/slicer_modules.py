@@ -1,7 +1,9 @@
 """The Slicer modules on the test host: start-up, stalls, the overlay, and the time from a drag to its new track."""
 
+import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -69,6 +71,26 @@ def fetal_rows(user):
     yield "From a drag to its new track, 300 frames", correction(user, "handles", seen[:: len(seen) // 5][:5]), 1000
 
 
+def long_cine_rows(user):
+    import samples
+
+    user.logic.sample(size=(1024, 768), frame_count=2)  # warms the worker
+    before, view = user.reading, user.shell.views["Red"].logic.GetBackgroundLayer()
+    with tempfile.TemporaryDirectory() as folder:
+        frames = np.broadcast_to(before.recording.frames[0], (2600, 768, 1024))
+        path = samples.write_dicom(Path(folder) / "long", frames)
+
+        def show_first_frame():
+            user.logic.open(path, wait=False)
+            user.until(lambda: view.GetVolumeNode() is not before.volume)
+
+        first_ms, began = milliseconds(show_first_frame), time.perf_counter()
+        stall_ms = longest_stall(user, lambda: None)
+        yield "A 2 GB DICOM cine: its first frame", first_ms, 1000
+        yield "Its longest stall", stall_ms, 100
+        yield "All of it", first_ms + 1000 * (time.perf_counter() - began), None
+
+
 def tee_rows(user):
     stalls = [longest_stall(user, lambda: user.logic.sample(seed=3, size=(224, 176, 176), frame_count=19, wait=False))]
     stalls.append(longest_stall(user, lambda: user.logic.track(wait=False)))
@@ -86,7 +108,7 @@ def measure():
 
     with slicer_shell() as shell:
         rows = [("Loading both modules at start-up", milliseconds(shell.load_modules), 100)]
-        for kind, rows_of in (("fetal", fetal_rows), ("tee", tee_rows)):
+        for kind, rows_of in (("fetal", fetal_rows), ("fetal", long_cine_rows), ("tee", tee_rows)):
             user = User(shell, MODULES[kind])
             rows += rows_of(user)
             user.close_scene()

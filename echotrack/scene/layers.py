@@ -91,7 +91,12 @@ class Layer:
                 sequence.RemoveDataNodeAtValue(index_value(frame))
             for frame in changed:
                 item = self.item(frame) if frame in self._drawn else None
-                fill(item or sequence.SetDataNodeAtValue(blank, index_value(frame)), figures[frame], self.style)
+                item = item or sequence.SetDataNodeAtValue(blank, index_value(frame))
+                # An item is never shown: the proxy copies its points. Ending its change in the usual way would
+                # work out its curve, which takes three quarters of the time.
+                item.DisableModifiedEventOn()
+                fill(item, figures[frame], self.style)
+                item.DisableModifiedEventOff()
             # Slicer saves a sequence again only if it knows that it changed.
             sequence.StorableModified()
             sequence.Modified()

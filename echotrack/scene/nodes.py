@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import numpy_to_vtk
 
 Node = Any  # VTK's classes carry no type information
 
@@ -58,7 +57,9 @@ def modifying(node: Node) -> Iterator[None]:
 
 def vtk_points(positions: np.ndarray) -> Any:
     points = vtk.vtkPoints()
-    points.SetData(numpy_to_vtk(np.ascontiguousarray(positions, dtype=float), deep=True, array_type=vtk.VTK_DOUBLE))
+    points.SetDataTypeToDouble()
+    for position in positions.tolist():  # for so few, quicker than wrapping the array
+        points.InsertNextPoint(position)
     return points
 
 
