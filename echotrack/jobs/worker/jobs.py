@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,7 @@ class Jobs:
         self._opened: np.ndarray | None = None
         with suppress(Exception):  # warm up now; the job that needs it reports any failure
             self.kind.library()
+            import_module("pydicom")
 
     def missing(self, requirements: Path) -> list[str]:
         return packages.missing(requirements)
