@@ -67,9 +67,11 @@ def test_a_sub_folder_then_its_parent_then_the_sub_folder(world):
 
 def test_a_corrected_pseudonym_takes_the_work_along_and_leaves_no_trace(world):
     world.put(CLIPS)
-    world.track(subjects=SUBJECTS.replace("S2", "Zzyzx"), report=True)
+    world.track(subjects=SUBJECTS.replace("S2", "Zzyzx"))
+    world.accept("Zzyzx/1")
+    assert run("study", world.out) == 0
     world.exclude("Zzyzx/1")
-    world.track(subjects=SUBJECTS.replace("S2", "S1"), report=True)
+    world.track(subjects=SUBJECTS.replace("S2", "S1"))
     assert world.statuses() == {"S1/1": "unreviewed", "S1/2": "unreviewed", "S1/3": "excluded"}
     assert not any(b"Zzyzx" in name.encode() + content for name, content in contents(world.out).items())
 
@@ -91,6 +93,13 @@ def test_the_exclusion_of_a_file_that_failed_outlasts_its_repair(world, broken):
     world.put(CLIPS)
     assert world.track() == []
     assert world.statuses()["q/a.nrrd"] == "excluded"
+
+
+def test_an_empty_file_left_where_a_recording_was_is_not_taken_for_it(reviewed):
+    (reviewed.scans / "p/b.nrrd").rename(reviewed.scans / "q/b.nrrd")
+    (reviewed.scans / "p/b.nrrd").touch()
+    assert len(reviewed.track()) == 1
+    assert [reviewed.statuses()[name] for name in ("p/b.nrrd", "q/b.nrrd")] == ["unreviewed", "excluded"]
 
 
 def test_only_a_verdict_lifts_an_exclusion(reviewed):

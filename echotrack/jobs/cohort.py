@@ -13,11 +13,13 @@ from echotrack.jobs import pages, runners
 from echotrack.jobs.single import Job, Outcome
 from echotrack.jobs.study import automatic
 from echotrack.jobs.study.enrolment import Enrolment, enrol
+from echotrack.jobs.study.folder import INDEX
 from echotrack.jobs.study.inputs import find_inputs
 from echotrack.jobs.study.review import StudyCase, own_files
 from echotrack.jobs.study.sightings import stamp_of
 from echotrack.jobs.study.study import Study
 from echotrack.jobs.study.subjects import Names, read_subjects
+from echotrack.jobs.study.tables.agreement import AGREEMENT_PAGE
 from echotrack.kinds import KINDS
 from echotrack.kinds.kind import Kind
 from echotrack.progress import Progress, reporting, silent
@@ -83,7 +85,9 @@ def track_study(
         run.close(keep_failures=is_cohort)
         if study.entries:
             study.write_tables()
-            if report and (is_cohort or len(study.entries) > 1):
+            if (study.folder / AGREEMENT_PAGE).exists():  # no page may keep a name that was corrected
+                pages.write_agreement(study)
+            if (study.folder / INDEX).exists() or (report and (is_cohort or len(study.entries) > 1)):
                 pages.write_index(study)
         else:
             study.dissolve(with_folder=not was_there)

@@ -106,13 +106,13 @@ class _Enrolling:
         by_content = {entry.content: key for key, entry in self.entries.items() if entry.content}
         by_path = {one.path: key for key, one in self.last_seen.items() if not self.entries[key].replaced}
         unread = {self.study.places[key].name_digest: key for key in self.last_seen if not self.entries[key].content}
-        sightings = self.outcome.sightings
+        sightings, recognised = self.outcome.sightings, {known.id for _, known in seen if known}
         for one, known in seen:
             case_id = known.id if known and known.id in self.entries else by_content.get(one.content)
             # Where there was or is nothing to read, the place has to stand for the content.
             here = by_path.get(one.input.path)
-            if case_id is None and here and not (one.content and self.entries[here].content):
-                case_id = here
+            if case_id is None and here and here not in recognised:
+                case_id = None if one.content and self.entries[here].content else here
             if case_id is None and (moved := unread.get(name_digest(one.input.name))) and not self._is_there(moved):
                 case_id = unread.pop(name_digest(one.input.name))
             case_id = case_id or self._add(one)
