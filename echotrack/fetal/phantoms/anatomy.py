@@ -6,12 +6,17 @@ from itertools import pairwise
 import numpy as np
 
 from echotrack.fetal.phantoms.beat import Instant
+from echotrack.fetal.phantoms.outflows import aortic_arch, aortic_outflow, three_in_a_row, three_vessels_and_trachea
 from echotrack.fetal.phantoms.painting import Part, moved, strip
+from echotrack.fetal.phantoms.tissue import Tissue, vessel
 
 # In the order of a sweep from the stomach towards the head.
 SWEEP = ("abdomen", "4C", "LVOT", "3V", "neck")
-OTHER_PLANES = ("RVOT", "short axis", "two chambers")
-BEATING = {"abdomen": 0.05, "neck": 0.05, "3V": 0.3}  # how far a plane's tissue moves, if less than the ventricles'
+OTHER_PLANES = ("RVOT", "short axis", "two chambers", "arch")
+# The sweep's own LVOT and 3V are plain, and frozen with the test set. These planes show the same views more truly.
+VIEW_OF_PLANE = {"aortic outflow": "LVOT", "3VV": "3V", "3VT": "3V"}
+# How far a plane's tissue moves, if less than the ventricles'.
+BEATING = {"abdomen": 0.05, "neck": 0.05, "3V": 0.3, "3VV": 0.3, "3VT": 0.2, "arch": 0.5}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Fetus:
         mean, spread = {
             "LVOT": ((0.04, 0.02, 0.0), (0.04, 0.04, 0.12)),
             "3V": ((-0.04, 0.24, -1.1), (0.08, 0.08, 0.19)),
-        }.get(plane, ((0, 0, 0), (0, 0, 0)))
+        }.get(VIEW_OF_PLANE.get(plane, plane), ((0, 0, 0), (0, 0, 0)))
         along, across, turn = self._random(plane + " pose").normal(mean, spread)
         return along, across, turn
 
@@ -58,13 +63,13 @@ class Fetus:
             Part(spine, 0, 0.15, 0.19, 0, bone, 40),
             Part(spine - 0.42, 0.27, 0.17, 0.09, 0.7, bone, 40),
             Part(spine - 0.42, -0.27, 0.17, 0.09, -0.7, bone, 40),
-            *_vessel(Part(spine + 0.36, 0.2, 0.13, 0.13, 0, 0.05), 1.7),
+            *vessel(Part(spine + 0.36, 0.2, 0.13, 0.13, 0, 0.05), 1.7),
         ]
         if plane == "abdomen":
             stomach = rng.uniform((-0.3, 0.6, 0.35, 0.25, -1), (0.4, 1.1, 0.8, 0.5, 1))
             parts += [
-                *_vessel(Part._make([*stomach, 0.04, -3, 0]), 1.2),
-                *_vessel(Part(rng.uniform(0.3, 0.9), -0.2, rng.uniform(0.2, 0.6), 0.1, rng.normal(0, 0.5), 0.06), 1.4),
+                *vessel(Part._make([*stomach, 0.04, -3, 0]), 1.2),
+                *vessel(Part(rng.uniform(0.3, 0.9), -0.2, rng.uniform(0.2, 0.6), 0.1, rng.normal(0, 0.5), 0.06), 1.4),
             ]
         return moved(parts, 0.2 + offset.real, offset.imag, forwards)
 
@@ -74,9 +79,10 @@ class Fetus:
             return []
         rng = self._random("heart")
         muscle, blood, bright = rng.uniform(0.25, 0.75), rng.uniform(0.03, 0.13), rng.uniform(1.2, 3.0)
-        tissue = _Tissue(muscle, blood, bright, self._random(plane + " heart"))
+        tissue = Tissue(muscle, blood, bright, self._random(plane + " heart"))
         build = {"4C": _four_chambers, "LVOT": _left_outflow, "3V": _three_vessels, "RVOT": _right_outflow}
-        build |= {"short axis": _short_axis, "two chambers": _two_chambers}
+        build |= {"short axis": _short_axis, "two chambers": _two_chambers, "arch": aortic_arch}
+        build |= {"aortic outflow": _tilted_outflow, "3VV": three_in_a_row, "3VT": three_vessels_and_trachea}
         parts = moved(build[plane](tissue, now), *self.view_pose(plane))
         return [self._insonated(tissue.varied(part), blood) for part in parts]
 
@@ -91,34 +97,7 @@ class Fetus:
         return np.random.default_rng([self.seed, *purpose.encode()])
 
 
-@dataclass(frozen=True)
-class _Tissue:
-    muscle: float
-    blood: float
-    bright: float
-    rng: np.random.Generator
-
-    def varied(self, part: Part) -> Part:
-        length, width, echo = self.rng.normal(1, (0.05, 0.07, 0.12))
-        return part._replace(
-            half_length=part.half_length * length, half_width=part.half_width * width, echo=part.echo * echo
-        )
-
-    def chamber(self, along: float, across: float, half_length: float, half_width: float, angle: float = 0) -> Part:
-        return Part(along, across, half_length, half_width, angle, self.blood, -2)
-
-    def leaflet(self, hinge: tuple[float, float], length: float, closed: float, opened: float, opening: float) -> Part:
-        angle = closed + (opened - closed) * opening
-        tip = (hinge[0] + length * np.cos(angle), hinge[1] + length * np.sin(angle))
-        return strip(hinge, tip, 0.035, self.bright * (0.8 - 0.45 * opening))
-
-
-def _vessel(lumen: Part, wall_echo: float) -> list[Part]:
-    wall = lumen._replace(half_length=lumen.half_length + 0.06, half_width=lumen.half_width + 0.06, echo=wall_echo)
-    return [wall, lumen]
-
-
-def _ventricles(tissue: _Tissue) -> list[Part]:
+def _ventricles(tissue: Tissue) -> list[Part]:
     return [
         Part(0.25, 0, 1.08, 0.88, 0, tissue.bright * 0.6),
         Part(0.25, 0, 1.04, 0.84, 0, tissue.muscle),
@@ -130,7 +109,7 @@ def _ventricles(tissue: _Tissue) -> list[Part]:
     ]
 
 
-def _four_chambers(tissue: _Tissue, now: Instant) -> list[Part]:
+def _four_chambers(tissue: Tissue, now: Instant) -> list[Part]:
     return [
         *_ventricles(tissue),
         tissue.chamber(-0.38, 0.31, 0.37, 0.33),
@@ -147,10 +126,10 @@ def _four_chambers(tissue: _Tissue, now: Instant) -> list[Part]:
     ]
 
 
-def _left_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
+def _left_outflow(tissue: Tissue, now: Instant) -> list[Part]:
     slant = tissue.rng.uniform(0.25, 0.85)
     aorta = [
-        *_vessel(tissue.chamber(-0.35, 0, 0.62, 0.17 + 0.02 * now.ventricles), tissue.bright),
+        *vessel(tissue.chamber(-0.35, 0, 0.62, 0.17 + 0.02 * now.ventricles), tissue.bright),
         tissue.chamber(0.3, 0.02, 0.36, 0.15),
         tissue.leaflet((0, 0.16), 0.16, -1.6, -2.9, now.outflow),
         tissue.leaflet((0, -0.16), 0.16, 1.6, 2.9, now.outflow),
@@ -164,46 +143,50 @@ def _left_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
     ]
 
 
-def _three_vessels(tissue: _Tissue, now: Instant) -> list[Part]:
+def _tilted_outflow(tissue: Tissue, now: Instant) -> list[Part]:
+    return [*_ventricles(tissue), *aortic_outflow(tissue, now)]
+
+
+def _three_vessels(tissue: Tissue, now: Instant) -> list[Part]:
     pulse = 1 + 0.22 * now.ventricles
     stretch, arch = tissue.rng.uniform(0.45, 0.85), tissue.rng.uniform(1, 3)
     return [
         Part(0.25, -0.3, 0.85, 0.8, 0, 0.5 + 0.4 * tissue.muscle),  # the thymus
-        *_vessel(tissue.chamber(-0.55, 0.03, 0.5, 0.13 * pulse), tissue.bright * 0.7),  # the duct
-        *_vessel(tissue.chamber(0.12, 0, stretch, 0.22 * pulse), tissue.bright * 0.8),
+        *vessel(tissue.chamber(-0.55, 0.03, 0.5, 0.13 * pulse), tissue.bright * 0.7),  # the duct
+        *vessel(tissue.chamber(0.12, 0, stretch, 0.22 * pulse), tissue.bright * 0.8),
         tissue.chamber(-0.45, 0.03, 0.4, 0.12 * pulse),
-        *_vessel(tissue.chamber(-0.06, -0.5, 0.18 * arch * pulse, 0.18 * pulse, -0.45), tissue.bright * 0.8),
-        *_vessel(tissue.chamber(-0.12, -0.92, 0.13, 0.13), tissue.bright * 0.6),
-        *_vessel(Part(-0.55, -0.6, 0.05, 0.05, 0, 0.2), tissue.bright * 0.8),  # the trachea
+        *vessel(tissue.chamber(-0.06, -0.5, 0.18 * arch * pulse, 0.18 * pulse, -0.45), tissue.bright * 0.8),
+        *vessel(tissue.chamber(-0.12, -0.92, 0.13, 0.13), tissue.bright * 0.6),
+        *vessel(Part(-0.55, -0.6, 0.05, 0.05, 0, 0.2), tissue.bright * 0.8),  # the trachea
         tissue.leaflet((0.42, 0.17), 0.17, -1.6, -2.9, now.outflow),
         tissue.leaflet((0.42, -0.17), 0.17, 1.6, 2.9, now.outflow),
     ]
 
 
-def _right_outflow(tissue: _Tissue, now: Instant) -> list[Part]:
+def _right_outflow(tissue: Tissue, now: Instant) -> list[Part]:
     ventricle = tissue.rng.uniform(0.3, 0.5)
     return [
         Part(0.2, 0, 0.95, 0.8, 0, tissue.muscle),
         tissue.chamber(0.6, -0.15, ventricle, 0.6, 0.3),
-        *_vessel(tissue.chamber(-0.1, 0.35, 0.65, 0.19, -0.2), tissue.bright * 0.8),
+        *vessel(tissue.chamber(-0.1, 0.35, 0.65, 0.19, -0.2), tissue.bright * 0.8),
         tissue.chamber(0.4, 0.2, 0.3, 0.2, -0.4),
         tissue.chamber(-0.62, 0.1, 0.35, 0.09, 1.1),
         tissue.chamber(-0.2, -0.62, 0.9 * ventricle, 0.24),
-        *_vessel(tissue.chamber(-0.08, -0.12, 0.17, 0.17), tissue.bright),
+        *vessel(tissue.chamber(-0.08, -0.12, 0.17, 0.17), tissue.bright),
         tissue.leaflet((0.2, 0.45), 0.3, -1.7, -2.9, now.outflow),
     ]
 
 
-def _short_axis(tissue: _Tissue, now: Instant) -> list[Part]:
+def _short_axis(tissue: Tissue, now: Instant) -> list[Part]:
     return [
         Part(0, 0, 0.9, 0.8, 0, tissue.muscle),
         tissue.chamber(0.38, 0, 0.36, 0.62),
-        *_vessel(tissue.chamber(-0.25, 0, 0.42, 0.42), tissue.muscle * 1.5),
+        *vessel(tissue.chamber(-0.25, 0, 0.42, 0.42), tissue.muscle * 1.5),
         tissue.leaflet((-0.25, -0.3), 0.55, 1.5, 1.0, now.inflow),
     ]
 
 
-def _two_chambers(tissue: _Tissue, now: Instant) -> list[Part]:
+def _two_chambers(tissue: Tissue, now: Instant) -> list[Part]:
     width = tissue.rng.uniform(0.35, 0.6)
     return [
         Part(0.1, 0, 1.05, width + 0.2, 0, tissue.muscle),
@@ -219,8 +202,8 @@ def cord(along: float, across: float, size: float, pulse: float = 0.0) -> list[P
     artery = 0.3 * size * (1 + pulse)
     parts = [
         Part(0, 0, size, size, 0, 0.6),
-        *_vessel(Part(0.4 * size, 0, 0.45 * size, 0.45 * size, 0, 0.04), 1.6),
-        *_vessel(Part(-0.4 * size, 0.38 * size, artery, artery, 0, 0.04), 1.6),
-        *_vessel(Part(-0.4 * size, -0.38 * size, artery, artery, 0, 0.04), 1.6),
+        *vessel(Part(0.4 * size, 0, 0.45 * size, 0.45 * size, 0, 0.04), 1.6),
+        *vessel(Part(-0.4 * size, 0.38 * size, artery, artery, 0, 0.04), 1.6),
+        *vessel(Part(-0.4 * size, -0.38 * size, artery, artery, 0, 0.04), 1.6),
     ]
     return moved(parts, along, across, along + across)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from echotrack import speckle
-from echotrack.fetal.phantoms.anatomy import BEATING, SWEEP, Fetus, cord
+from echotrack.fetal.phantoms.anatomy import BEATING, SWEEP, VIEW_OF_PLANE, Fetus, cord
 from echotrack.fetal.phantoms.beat import Squeeze, random_rhythm
 from echotrack.fetal.phantoms.painting import Part, paint
 from echotrack.recordings import Cine
@@ -259,7 +259,7 @@ class SimulatedScan:
 
     def truth(self) -> FetalTrack:
         stops = np.rint(self.sweep).astype(int)
-        planes = np.array(self.planes, dtype=object)[stops]
+        planes = np.array([VIEW_OF_PLANE.get(plane, plane) for plane in self.planes], dtype=object)[stops]
         along, across, turn = np.array([self.fetus.view_pose(plane) for plane in self.planes])[stops].T
         side = 1 - 2 * self.mirrored
         centres = self.centres + self.radius * (along + 1j * side * across) * np.exp(1j * self.angles)
