@@ -60,8 +60,9 @@ def compare_models(criteria: Sequence[Criterion], errors: Mapping[str, np.ndarra
         elif means[1] - means[0] > criterion.margin:
             losses.append(criterion.title.lower())
     use_new = leads or bool(gains and not losses)
-    title = f"Errors on {len(errors)} subjects, each left out of training in turn"
-    table = Table(title, ["Error", "Bundled model", "New model", "Subjects with the new model"], rows)
+    title = f"Errors on {len(errors)} subjects, tested only by models that did not learn from them"
+    columns = ["Error", "Bundled model", "New model", "Subjects with the new model"]
+    table = Table(title, columns, rows, note="Means against the accepted tracks. Lower is better.")
     return ModelComparison(table, use_new, _recommendation(use_new, gains, losses, len(errors)))
 
 

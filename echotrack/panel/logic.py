@@ -3,7 +3,7 @@
 A call that takes `wait` returns its result when the work is done, or with `wait=False` returns at once.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 
 from echotrack.atomic import PathLike
 from echotrack.cases import Table
+from echotrack.comparison import ModelComparison
 from echotrack.corrections import without
 from echotrack.errors import InputError
 from echotrack.io.models import read_model
@@ -30,7 +31,11 @@ UNCHANGED: Any = object()
 class Training:
     model: Path
     subjects: int
-    errors: list[Table] = field(default_factory=list)  # cross-validated; none with a single subject
+    comparison: ModelComparison | None = None  # with the bundled model; none with a single subject
+
+    @property
+    def errors(self) -> list[Table]:
+        return [self.comparison.table] if self.comparison else []
 
 
 class TrackerLogic(Session[AnyReading]):
@@ -164,7 +169,7 @@ class TrackerLogic(Session[AnyReading]):
         training = self.training = Training(*(yield from self.work.call("train", folder=folder, **options)))
         self.tell(STATE)
         if training.subjects > 1:
-            training.errors = yield from self.work.call("cross_validate", folder=folder, **options)
+            training.comparison = yield from self.work.call("cross_validate", folder=folder, **options)
             self.tell(STATE)
         return training
 

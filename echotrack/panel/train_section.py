@@ -4,13 +4,15 @@ import html
 from pathlib import Path
 from typing import Any
 
+from slicer.i18n import tr as _
+
 from echotrack.panel import dialogs
 from echotrack.panel.controls import Form, connect, html_table, say
 from echotrack.panel.input_section import NO_RECORDING
 from echotrack.panel.logic import TrackerLogic, Training
 from echotrack.panel.review_section import NO_TRACK
 
-NO_DATASET = "Choose a dataset folder first."
+NO_DATASET = _("Choose a dataset folder first.")
 
 
 class TrainSection:
@@ -33,51 +35,49 @@ class TrainSection:
         if self._counted != (dataset, logic.tasks.is_busy("train")):  # the folder may be large, and far away
             self._counted = dataset, logic.tasks.is_busy("train")
             self._show_dataset(dataset)
-        is_idle = not logic.tasks.is_busy("train"), "Wait for the work under way."
+        is_idle = not logic.tasks.is_busy("train"), _("Wait for the work under way.")
         ui.require(
             ui.addButton,
             (dataset, NO_DATASET),
             (reading, NO_RECORDING),
             (reading and len(reading.track), NO_TRACK),
-            (ui.subjectEdit.text.strip(), "Type the subject's pseudonym."),
+            (ui.subjectEdit.text.strip(), _("Type the subject's pseudonym.")),
             is_idle,
         )
         ui.require(ui.trainButton, (dataset, NO_DATASET), is_idle)
         training = logic.training
         in_use = training and logic.settings["model"] == str(training.model)
-        ui.require(ui.useModelButton, (training, "Train a model first."), (not in_use, "This model is in use."))
+        ui.require(ui.useModelButton, (training, _("Train a model first.")), (not in_use, _("This model is in use.")))
         say(ui.trainingLabel, _described(training) if training else "")
 
     def _show_dataset(self, dataset: str | None) -> None:
         cases = list(Path(dataset).glob("*/*.track.csv")) if dataset else []
-        counts = f"{_count(len(cases), 'case')} of {_count(len({case.parent for case in cases}), 'subject')}"
-        self.ui.datasetLabel.setText(f"{Path(dataset).name}: {counts}" if dataset else "No dataset yet")
+        subjects = _count(len({case.parent for case in cases}), _("subject"), _("subjects"))
+        counts = _("{cases} of {subjects}").format(cases=_count(len(cases), _("case"), _("cases")), subjects=subjects)
+        self.ui.datasetLabel.setText(f"{Path(dataset).name}: {counts}" if dataset else _("No dataset yet"))
 
     def _choose_dataset(self) -> None:
-        if folder := dialogs.choose_folder("Choose the dataset's folder, or make a new one"):
+        if folder := dialogs.choose_folder(_("Choose the dataset's folder, or make a new one")):
             self.logic.configure(dataset=folder)
 
 
 def _described(training: Training) -> str:
-    saved = f"Saved as {html.escape(training.model.name)}, from {_count(training.subjects, 'subject')}."
+    name, subjects = html.escape(training.model.name), _count(training.subjects, _("subject"), _("subjects"))
+    saved = _("Saved as {name}, from {subjects}.").format(name=name, subjects=subjects)
     if training.subjects < 2:
-        return f"{saved} Its error can be measured once the dataset has a second subject."
-    if not training.errors:
+        return f"{saved} {_('Whether it helps can be measured once the dataset has a second subject.')}"
+    if training.comparison is None:
         return saved
-    table = training.errors[0]
-    # A panel is narrow, so the table is turned on its side.
-    header, *rows = zip(
-        [name.replace("_", " ") for name in table.columns],
-        *([_cell(value) for value in row] for row in table.rows),
-        strict=True,
-    )
-    title = "Cross-validated by subject, against the tracks that you accepted:"
-    return f"{saved}<br>{title}<small>{html_table(rows, header=header)}</small>"
+    # A panel is narrow, so the counts of subjects are left to the command.
+    rows = [[title, _cell(bundled), _cell(new)] for title, bundled, new, _counts in training.comparison.table.rows]
+    table = html_table(rows, header=["", _("Bundled"), _("New")])
+    title = _("Cross-validated errors against the tracks that you accepted. Lower is better.")
+    return f"{saved}<br><b>{html.escape(training.comparison.recommendation)}</b><br><small>{title}{table}</small>"
 
 
 def _cell(value: str | float | None) -> str:
-    return "" if value is None else value if isinstance(value, str) else f"{value:.3g}"
+    return _("not measured") if value is None else f"{value:.1f}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _count(number: int, one: str, several: str) -> str:
+    return f"{number} {one if number == 1 else several}"

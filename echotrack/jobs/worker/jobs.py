@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from echotrack.cases import Table
+from echotrack.comparison import ModelComparison
 from echotrack.errors import SLICES_AS_FRAMES, InputError
 from echotrack.io.models import read_model
 from echotrack.io.pixels import luminance
@@ -120,8 +120,8 @@ class Jobs:
         train_and_save(self.kind, cases, path, progress=self.progress, **options)
         return path, len({case.subject for case in cases})
 
-    def cross_validate(self, folder: Path, **options: Any) -> list[Table]:
-        return list(self.kind.library().evaluate(labelled_cases(self.kind, folder), progress=self.progress, **options))
+    def cross_validate(self, folder: Path, **options: Any) -> ModelComparison:
+        return self.kind.library().cross_validate(labelled_cases(self.kind, folder), progress=self.progress, **options)
 
     def track_study(
         self, recordings: Path, out: Path, options: Mapping[str, Any]
