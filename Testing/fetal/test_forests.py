@@ -2,14 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from echotrack.fetal import phantom
-from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.features import features_for, split_value
-from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.potentials import Mixtures, angle_mixtures
 from echotrack.fetal.parameters import FeatureParameters, ForestParameters
 from echotrack.fetal.training.forests import BINS, Grower, best_split, concentration
-from echotrack.io.models import read_model
 from echotrack.progress import silent
 
 FEATURES = features_for(FeatureParameters(("intensity",), rings=2, max_order=2))
@@ -89,14 +85,3 @@ def test_leaves_are_von_mises_distributions():
     )
     resultant = np.abs(np.exp(1j * np.random.default_rng(0).vonmises(0, 4, 20000)).mean())
     assert concentration(resultant) == pytest.approx(4, rel=0.08)
-
-
-def test_screening_keeps_the_still_forests_highest_cells():
-    model = Model.from_file(read_model("fetal"))
-    cine, truth = phantom(5, frame_count=1, planes=["4C"])
-    frame = Reduction.of(cine, [cine.frames[0]]).scaled(model.radius_px / truth.radius_px[0]).apply(cine.frames[0])
-    raw = model.still_features.on_lattice(model.still_features.planes(frame))
-    whole, screened = model.still_forest.mean(raw)[:, 1], model.still_forest.mean_of_promising(raw, 1)
-    highest = np.argsort(-whole)[:10]
-    assert np.array_equal(screened[highest], whole[highest])
-    assert np.mean(screened != whole) > 0.5

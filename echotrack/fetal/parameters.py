@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 WINDOW_PX = 30  # frames are scaled until the feature window has this radius
-RADIUS_RANGE = (0.06, 0.42)  # the heart's radius over the side of a square as large as the scan
 POOLING = 3  # the basis is smooth, so channels are averaged over blocks of this size before it is applied
 REACH = WINDOW_PX // POOLING  # the window's radius in cells, which are pooled pixels
 
@@ -32,7 +31,7 @@ class ForestParameters:
     min_phase_gain: float = 0.01
     feature_share: float = 0.1
     sample_share: float = 0.5
-    samples_per_view: int = 15000
+    samples_per_view: int | None = None  # all of them
     mining: bool = True  # favour background near the heart, and background that fools the first third of the trees
 
 
@@ -40,7 +39,9 @@ class ForestParameters:
 class TrainingParameters:
     features: FeatureParameters = FeatureParameters()
     forests: ForestParameters = ForestParameters()
-    frames: int = 12500  # at most this many labelled frames are drawn, the same number from each case
+    memory_gb: float = 4.0  # for the samples: when they would need more, each case gives fewer frames
+    frames: int | None = None  # the most labelled frames to draw in all, in place of what the memory holds
+    find_scan_area: bool = True  # or learn from the whole of each frame
     varied: bool = True  # change each sample's shape, size and lighting at random
     pose_network: bool = True  # which `smooth` and the search for the heart's size need
 

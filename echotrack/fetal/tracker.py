@@ -82,7 +82,7 @@ class Tracker:
 
     @cached_property
     def _structures(self) -> StructureTracker:
-        return StructureTracker(self.recording, self.reduction.area, getattr(self._model, "points", {}), self.threads)
+        return StructureTracker(self.recording, self.reduction.area, self._model.points, self.threads)
 
     def track(self, anchors: FetalTrack | None = None, *, progress: Progress = silent) -> FetalTrack:
         """A row for each frame, in the recording's pixels, that passes through every anchored value."""

@@ -11,6 +11,7 @@ from echotrack.fetal.scoring import phase_speed
 from echotrack.tracks import FetalTrack
 
 LONGEST_GAP = 15  # frames of a sweep that may lie unlabelled between two views
+FEWEST_EXAMPLES = 20  # of a change of view or of a rate, to estimate its spread within about a sixth
 VAGUE_CHANGE = (0.2, 0.2, 0.8)  # radii, radii, radians: about the size of the changes in the paper's scans
 USUAL_RATE = (50.7, 0.297)  # gamma shape and scale in rad/s, for labels with no timing: 144 +- 20 bpm
 
@@ -24,8 +25,13 @@ class Dynamics:
     rate_prior: np.ndarray  # gamma shape and scale, in rad/s
 
     @classmethod
-    def fit(cls, tracks: Sequence[tuple[FetalTrack, float]], views: Sequence[str]) -> "Dynamics":
-        """From each track with its recording's pixel aspect."""
+    def fit(
+        cls, tracks: Sequence[tuple[FetalTrack, float]], views: Sequence[str], start: "Dynamics | None" = None
+    ) -> "Dynamics":
+        """From each track with its recording's pixel aspect.
+
+        `start` is for the first of `views`. What it knows stays, wherever the tracks show too little.
+        """
         changes: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         for track, aspect in tracks:
             has_pose = np.isfinite(track.x_px + track.orientation_deg + track.radius_px)
@@ -37,8 +43,13 @@ class Dynamics:
         means, factors = np.zeros((len(views), len(views), 3)), np.zeros((len(views), len(views), 3, 3))
         for first, second in permutations(range(len(views)), 2):
             seen = np.reshape(changes[views[first], views[second]], (-1, 3))
-            means[first, second], factors[first, second] = _gaussian(seen)
-        return cls(means, factors, _rate_prior([track for track, _ in tracks]))
+            pair = first, second
+            if start and max(pair) < len(start.change_means) and len(seen) < FEWEST_EXAMPLES:
+                means[pair], factors[pair] = start.change_means[pair], start.change_factors[pair]
+            else:
+                means[pair], factors[pair] = _gaussian(seen)
+        rate_prior = _rate_prior([track for track, _ in tracks], start.rate_prior if start else np.array(USUAL_RATE))
+        return cls(means, factors, rate_prior)
 
 
 def wrapped(angle: np.ndarray) -> np.ndarray:
@@ -66,10 +77,10 @@ def _gaussian(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.linalg.cholesky(scatter / (len(changes) + 1))
 
 
-def _rate_prior(tracks: Sequence[FetalTrack]) -> np.ndarray:
+def _rate_prior(tracks: Sequence[FetalTrack], usual: np.ndarray) -> np.ndarray:
     rates = [rate for rate in map(phase_speed, tracks) if np.isfinite(rate)]
-    if len(rates) < 5:
-        return np.array(USUAL_RATE)
+    if len(rates) < FEWEST_EXAMPLES:
+        return usual
     mean = np.mean(rates)
     variance = max(np.var(rates), (0.05 * mean) ** 2)
     return np.array([mean**2 / variance, variance / mean])

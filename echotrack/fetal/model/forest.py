@@ -1,7 +1,7 @@
 """Decision forests as flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
@@ -25,14 +25,6 @@ class Forest:
     def mean(self, raw: np.ndarray) -> np.ndarray:
         """The leaves' values, (cells, values), averaged over the trees. `raw` is (cells, features) complex."""
         return _average(self.leaves(raw), self.values)
-
-    def mean_of_promising(self, raw: np.ndarray, column: int) -> np.ndarray:
-        """One column of `mean`, for a search of its peaks: only a quarter of the trees see the unpromising cells."""
-        screen = np.arange(len(self.roots)) % 4 == 0
-        means = replace(self, roots=self.roots[screen]).mean(raw)[:, column]
-        promising = np.argsort(-means, kind="stable")[: max(len(raw) // 4, 100)]
-        means[promising] = self.mean(raw[promising])[:, column]
-        return means
 
     def check(self, feature_count: int, value_count: int) -> None:
         """Raise ValueError unless every path stays inside the arrays and ends."""

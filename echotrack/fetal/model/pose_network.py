@@ -74,6 +74,12 @@ class Network:
         )
 
 
+def view_probabilities(logits: np.ndarray) -> np.ndarray:
+    """(poses, views), from a prediction's logits. What is left of 1 is the chance that the pose fits no view."""
+    odds = np.exp(np.minimum(logits[:, :-1], 30))
+    return odds / (1 + odds.sum(axis=1, keepdims=True))
+
+
 def refined(poses: np.ndarray, prediction: Prediction) -> np.ndarray:
     """`poses` after a step towards the likeliest view or, if none is at all likely, towards any heart."""
     views = prediction.logits[:, :-1]
@@ -99,8 +105,7 @@ def loss_gradient(outputs: np.ndarray, targets: Targets) -> np.ndarray:
     gradient = np.zeros_like(outputs)
     predicted, slope = Prediction.of(outputs), Prediction.of(gradient)
     rows = np.arange(len(outputs))
-    odds = np.exp(np.minimum(predicted.logits[:, :-1], 30))
-    slope.logits[:, :-1] = odds / (1 + odds.sum(axis=1, keepdims=True))
+    slope.logits[:, :-1] = view_probabilities(predicted.logits)
     slope.logits[rows, targets.classes] -= np.nan_to_num(targets.on_view)
     slope.logits[np.isnan(targets.on_view)] = 0
     slope.logits[:, -1] = np.nan_to_num(expit(predicted.logits[:, -1]) - targets.on_heart)

@@ -75,6 +75,51 @@ class Variation:
         return np.array([*centre, np.arctan2(-down, right), pose[3] * np.sqrt(abs(np.linalg.det(linear)))])
 
 
+def degraded(crop: np.ndarray, pose: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A uint8 crop of the heart at `pose`, with some of the faults of routine scans, each in its share of the crops."""
+    image = crop.astype(np.float32)
+    x, y = (
+        (STEPS - np.float32(pose[0])) / np.float32(pose[3]),
+        (STEPS[:, None] - np.float32(pose[1])) / np.float32(pose[3]),
+    )
+    for fault, share in ((_hazy, 0.4), (_dark, 0.25), (_with_colour_flow, 0.2), (_zoomed_in, 0.3)):
+        if rng.random() < share:
+            image = fault(image, x, y, rng)
+    return cv2.convertScaleAbs(image * (crop > 0))
+
+
+def _hazy(image: np.ndarray, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A wide beam, and clutter that fills the chambers."""
+    blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.6, 2.4), sigmaY=rng.uniform(0.4, 1.2))
+    grain = cv2.resize(rng.standard_normal((rng.integers(40, 90), 36), dtype=np.float32), image.shape)
+    clutter = np.float32(rng.uniform(0.2, 0.9) * image.mean()) * np.exp(0.25 * grain + 0.2 * _smooth_noise(rng, 7, 1))
+    return 0.85 * cv2.magnitude(blurred, clutter)
+
+
+def _dark(image: np.ndarray, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A low gain or a narrow dynamic range, which loses the weaker walls."""
+    floor = np.float32(rng.uniform(0.3, 0.85) * image[x**2 + y**2 < 1].mean())
+    return np.maximum(image - floor, 0) * np.float32(rng.uniform(0.7, 1) * 255 / (256 - floor))
+
+
+def _with_colour_flow(image: np.ndarray, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Colour Doppler, once it is grey: smooth patches with sharp edges, over the blood and spilling past it."""
+    near = x**2 + y**2 < 1.7
+    level = cv2.GaussianBlur(image, (0, 0), rng.uniform(1, 2))
+    blood = level < np.percentile(level[near], rng.uniform(30, 60))
+    flowing = near & blood & (_smooth_noise(rng, 9, 1) > rng.uniform(-1.2, 0.3))
+    cover = cv2.GaussianBlur(flowing.astype(np.float32), (0, 0), 0.8)
+    colour = np.float32(rng.uniform(90, 210)) + np.float32(rng.uniform(5, 35)) * _smooth_noise(rng, 24, 1)
+    return image + cover * (colour - image)
+
+
+def _zoomed_in(image: np.ndarray, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sector that holds little but the heart, and may cut it."""
+    left, right, top, bottom = rng.uniform(0.8, 2.0, 4)
+    slope = np.float32(rng.uniform(0, 0.7))
+    return image * ((x > -left - slope * y) & (x < right + slope * y) & (y > -top) & (y < bottom))
+
+
 def _smooth_noise(rng: np.random.Generator, knots: int, channels: int) -> np.ndarray:
     coarse = rng.standard_normal((knots, knots, channels), dtype=np.float32)
     return cv2.resize(coarse, (CROP_PX, CROP_PX), interpolation=cv2.INTER_CUBIC)
