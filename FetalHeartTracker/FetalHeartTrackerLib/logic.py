@@ -8,7 +8,6 @@ from slicer.i18n import tr as _
 
 from echotrack.errors import InputError
 from echotrack.jobs.worker.client import Steps
-from echotrack.measure.fetal import m_mode
 from echotrack.panel.logic import TrackerLogic
 from echotrack.scene import fetal_structures, placing
 from echotrack.scene.fetal import FetalReading
@@ -16,9 +15,11 @@ from echotrack.scene.layers import WHITE
 from echotrack.tracks import HIDDEN, FetalTrack
 from echotrack.tracks.fetal import FURTHER_STRUCTURES, OUTLINES, STRUCTURES, stored_name
 
+from .m_mode import MModeReading
 
-class FetalLogic(TrackerLogic[FetalReading]):
-    reading_type = FetalReading
+
+class FetalLogic(TrackerLogic[MModeReading]):
+    reading_type = MModeReading
     tracker_options = (*TrackerLogic.tracker_options, "particles")
 
     def mark(self, frame: int | None = None, **values: Any) -> None:
@@ -101,7 +102,7 @@ class FetalLogic(TrackerLogic[FetalReading]):
         """The grey levels along a line through the heart, as (samples, frames): by default all tracked frames."""
         reading = self.reading
         track = reading.measured if frames is None else reading.measured.rows(np.isin(reading.measured.frame, frames))
-        return m_mode(reading.grey_cine().excerpt((track.frame[0], track.frame[-1])), track)
+        return reading.m_mode(track)
 
     def _ask(self, section: str, prompts: list[str], use: Callable[..., None], wait: bool) -> None:
         """Waits for a click after each prompt, then calls `use` with the first click's frame and every position."""

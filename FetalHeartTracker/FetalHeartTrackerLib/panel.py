@@ -86,6 +86,8 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         own.require(own.mModeBox, (reading, NO_RECORDING), (self._hasMMode, NO_TRACK))
         self._hasMMode = self._hasMMode and own.mModeBox.isChecked()
         self.mModeView.refresh()
+        if reading is not None:
+            reading.show_m_mode_line(self._hasMMode)
 
     def follow(self) -> None:
         own, reading = self.own, self.logic.current

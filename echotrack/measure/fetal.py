@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, loop_frames, runs
 from echotrack.measure.measurement import (
@@ -24,8 +25,10 @@ from echotrack.recordings import Cine
 from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 NO_HEART = "No heart was found. If there is one, mark its centre on a frame and track again."
-M_MODE_SAMPLES = 160
-M_MODE_REACH = 1.4  # radii either side
+M_MODE_SAMPLES = 256
+# An M-mode line's ends, top first: each in radii towards the apex, then to the heart's left. This one is slanted by
+# 35 degrees, so that it crosses a ventricle and the opposite atrium.
+USUAL_LINE = (1.15, 0.8, -1.15, -0.8)
 
 
 def shows_heart(track: FetalTrack) -> np.ndarray:
@@ -55,16 +58,17 @@ MEASUREMENTS: list[Measurement[Heart]] = [
     Measurement("atrial_rate", "Atrial rate", BPM, "Given only where the atria were clearly seen to beat faster.",
                 lambda heart: heart.rhythm.atrial_rate_bpm, decimals=1, prominence=Prominence.PANEL),
     Measurement("frames_per_beat", "Frames a beat", FRAMES, "The mean length of the beats.",
-                lambda heart: heart.rhythm.frames_per_beat, decimals=2, prominence=Prominence.PANEL),
+                lambda heart: heart.rhythm.frames_per_beat, decimals=2, prominence=Prominence.REPORT),
     Measurement("atrial_frames_per_beat", "Frames an atrial beat", FRAMES, "Given with the atrial rate.",
                 lambda heart: heart.rhythm.atrial_frames_per_beat, decimals=1),
     Measurement("beat_count", "Beats", PLAIN, "Whole beats, from one end-diastole to the next. A loop's count once.",
-                lambda heart: len(heart.rhythm.beats), prominence=Prominence.PANEL),
+                lambda heart: len(heart.rhythm.beats), prominence=Prominence.REPORT),
     Measurement("irregular_beat_count", "Irregular beats", PLAIN,
                 "Beats clearly 15% off the median of their neighbours. Unknown with fewer than two beats.",
                 lambda heart: heart.rhythm.irregular_count(), prominence=Prominence.PANEL),
     Measurement("views_seen", "Views seen", PLAIN, "In the order in which they first appear.",
-                lambda heart: ", ".join(filter(None, dict.fromkeys(heart.views))) or None, prominence=Prominence.PANEL),
+                lambda heart: ", ".join(filter(None, dict.fromkeys(heart.views))) or None,
+                prominence=Prominence.REPORT),
     Measurement("visible_share", "Share of frames with a heart", RATIO, "Obscured frames count.",
                 lambda heart: of_known(np.mean, heart.seen)),
     Measurement("tracking_radius", "Tracking radius", PIXELS, "The median radius of the circle that is drawn.",
@@ -126,26 +130,38 @@ def _best_frame(track: FetalTrack, rows: np.ndarray) -> int:
     return int(track.frame[np.where(rows, merit, -np.inf).argmax()])
 
 
-def m_mode(cine: Cine, track: FetalTrack) -> np.ndarray:
-    """(samples, frames) uint8 along a line that moves with the heart, apex at the top. Black where it is hidden."""
-    return np.column_stack(list(map(MMode(track, cine.pixel_aspect).line, cine.frames, cine.frame_numbers)))
+def m_mode(cine: Cine, track: FetalTrack, line: Sequence[float] = USUAL_LINE) -> np.ndarray:
+    """(samples, frames) uint8 along a line that moves with the heart. Black where the heart is hidden."""
+    return np.column_stack(list(map(MMode(track, cine.pixel_aspect, line).line, cine.frames, cine.frame_numbers)))
 
 
 class MMode:
-    def __init__(self, track: FetalTrack, pixel_aspect: float) -> None:
+    """Positions are x + iy, in the recording's pixels."""
+
+    def __init__(self, track: FetalTrack, pixel_aspect: float, line: Sequence[float] = USUAL_LINE) -> None:
         heart = track.rows(shows_heart(track) & np.isfinite(track.x_px + track.radius_px))
         self._rows = {frame: row for row, frame in enumerate(heart.frame.tolist())}
-        # The line is slanted, so that it crosses a ventricle and the opposite atrium.
-        slant = np.where(heart.mirrored == 1, -35, 35)
-        angles = np.radians(np.nan_to_num(heart.orientation_deg + slant, nan=90))[:, None]
-        steps = np.linspace(M_MODE_REACH, -M_MODE_REACH, M_MODE_SAMPLES) * heart.radius_px[:, None]
-        self._x = np.round(heart.x_px[:, None] + steps * np.cos(angles)).astype(int)
-        self._y = np.round(heart.y_px[:, None] - steps * np.sin(angles) / pixel_aspect).astype(int)
+        self._centres = heart.x_px + 1j * heart.y_px
+        angles = np.radians(np.nan_to_num(heart.orientation_deg, nan=90))
+        self._apex, left = (
+            heart.radius_px * (np.cos(angle) - 1j * np.sin(angle) / pixel_aspect)
+            for angle in (angles, angles + np.pi / 2)
+        )
+        self._left = np.where(heart.mirrored == 1, -left, left)
+        self.ends = {
+            frame: self._centres[row] + np.reshape(line, (2, 2)) @ [self._apex[row], self._left[row]]
+            for frame, row in self._rows.items()
+        }
+
+    def in_heart(self, number: int, position: complex) -> list[float]:
+        """A position on frame `number`, in radii towards the apex and to the heart's left."""
+        row = self._rows[number]
+        axes, offset = np.array([self._apex[row], self._left[row]]), position - self._centres[row]
+        return list(np.linalg.solve([axes.real, axes.imag], [offset.real, offset.imag]))
 
     def line(self, frame: np.ndarray, number: int) -> np.ndarray:
-        line = np.zeros(M_MODE_SAMPLES, np.uint8)
-        if (row := self._rows.get(number)) is not None:
-            x, y = self._x[row], self._y[row]
-            inside = (x >= 0) & (x < frame.shape[1]) & (y >= 0) & (y < frame.shape[0])
-            line[inside] = frame[y[inside], x[inside]]
-        return line
+        """(M_MODE_SAMPLES,) uint8, from the (rows, cols) uint8 picture of frame `number`."""
+        if number not in self.ends:
+            return np.zeros(M_MODE_SAMPLES, np.uint8)
+        points = np.linspace(*self.ends[number], M_MODE_SAMPLES)
+        return ndimage.map_coordinates(frame, [points.imag, points.real], order=1)

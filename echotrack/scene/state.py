@@ -1,7 +1,7 @@
 """Everything about one reading of a recording that a scene stores, and that Undo steps back through."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
@@ -23,6 +23,7 @@ class State(Generic[AnyTrack]):
     provenance: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # what the user gave: spacing, fps, frames, radius
     key_frames: Mapping[str, int] = field(default_factory=dict)
+    m_mode_line: Sequence[float] | None = None  # as in `measure.fetal.USUAL_LINE`, once the user has moved it
 
     def to_json(self) -> str:
         tracks = {"anchors": _columns(self.anchors), "result": None if self.result is None else _columns(self.result)}
