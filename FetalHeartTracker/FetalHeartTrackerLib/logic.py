@@ -10,7 +10,6 @@ from echotrack.errors import InputError
 from echotrack.jobs.worker.client import Steps
 from echotrack.panel.logic import TrackerLogic
 from echotrack.scene import fetal_structures, placing
-from echotrack.scene.fetal import FetalReading
 from echotrack.scene.layers import WHITE
 from echotrack.tracks import HIDDEN, FetalTrack
 from echotrack.tracks.fetal import FURTHER_STRUCTURES, OUTLINES, STRUCTURES, stored_name

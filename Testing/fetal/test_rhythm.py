@@ -231,3 +231,8 @@ def test_the_timing_evens_nothing_out_and_knows_its_own_spread():
     misses, spreads = np.swapaxes(errors, 0, 1)
     assert np.abs(misses.mean(axis=0)).max() < 0.5
     assert 0.5 < np.std(misses / spreads) < 1.5
+
+
+def test_the_cadence_of_a_screen_captures_repeats_is_no_beat(pane):
+    for first in range(0, 200, 25):
+        assert not np.any(timed(pane, np.arange(first, first + 10)).heart_rate_bpm > 170)

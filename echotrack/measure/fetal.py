@@ -163,5 +163,6 @@ class MMode:
         """(M_MODE_SAMPLES,) uint8, from the (rows, cols) uint8 picture of frame `number`."""
         if number not in self.ends:
             return np.zeros(M_MODE_SAMPLES, np.uint8)
-        points = np.linspace(*self.ends[number], M_MODE_SAMPLES)
+        top, bottom = self.ends[number]
+        points = np.linspace(top, bottom, M_MODE_SAMPLES)
         return ndimage.map_coordinates(frame, [points.imag, points.real], order=1)

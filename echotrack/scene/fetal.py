@@ -172,7 +172,9 @@ class FetalReading(Reading[FetalTrack]):
         track = track if recording.pixel_aspect == self._aspect else replace(track, orientation_deg=stretched)
         if np.array_equal(recording.times_s, self.recording.times_s):
             return track
-        return replace(track, heart_rate_bpm=np.full(len(track), np.nan), findings={})
+        # The other findings are in frames and pixels.
+        findings = {name: value for name, value in track.findings.items() if name != "times_trusted"}
+        return replace(track, heart_rate_bpm=np.full(len(track), np.nan), findings=findings)
 
     def filled_in(self) -> FetalTrack:
         if not self.state.anchors.is_anchored("centre").any():

@@ -61,7 +61,9 @@ def find_beats(
     labels = 2 * np.unique(views[frames].astype(str), return_inverse=True)[1] + chambers
     slots = _slots(playback.ticks)[frames]
     groups = _on_slots(slots, pieces * (labels.max() + 1) + labels, -1)
-    limits = PERIOD_LIMITS[0], max(PERIOD_LIMITS[1], LONGEST_BEAT_S * evidence.clip.fps)
+    # Where pictures are shown twice, a beat needs as many fresh ones: the cadence of the repeats is no beat.
+    slots_a_picture = np.minimum(np.diff(slots), 2).mean().clip(1)
+    limits = PERIOD_LIMITS[0] * slots_a_picture, max(PERIOD_LIMITS[1], LONGEST_BEAT_S * evidence.clip.fps)
     periods, scores = (values[slots] for values in local_periods(_on_slots(slots, moving, 0), groups, limits))
     beating = _beating(scores, periods, np.cumsum(~visible)[frames])
     if beating.sum() <= PERIOD_LIMITS[0]:
