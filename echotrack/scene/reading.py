@@ -253,6 +253,7 @@ class Reading(ABC, Generic[AnyTrack]):
     def close(self) -> None:
         self._observers.clear()
         self.drags.close()
+        self.layers.clear()  # their nodes may be gone, and a panel may look once more before it hears so
 
     def _first_grid(self) -> Grid:
         return Grid.of(self.images.GetNthDataNode(0))
