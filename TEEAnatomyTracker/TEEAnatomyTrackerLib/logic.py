@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from slicer.i18n import tr as _
+
 from echotrack.errors import InputError
 from echotrack.jobs.worker.client import Steps
 from echotrack.methods import KEY_FRAMES
@@ -13,9 +15,9 @@ from echotrack.scene.tee import TeeReading, landmark_rows
 from echotrack.tracks import HINGES
 
 WHERE = {
-    "left": "Click the left coronary hinge: the lowest point of the cusp beside the left atrial appendage",
-    "right": "Click the right coronary hinge: the lowest point of the cusp farthest from the probe",
-    "noncoronary": "Click the non-coronary hinge: the lowest point of the cusp against the atrial septum",
+    "left": _("Click the left coronary hinge: the lowest point of the cusp beside the left atrial appendage"),
+    "right": _("Click the right coronary hinge: the lowest point of the cusp farthest from the probe"),
+    "noncoronary": _("Click the non-coronary hinge: the lowest point of the cusp against the atrial septum"),
 }
 
 
@@ -32,6 +34,11 @@ class TeeLogic(TrackerLogic[TeeReading]):
         """Anchor a landmark at a point in the volume's own frame, by default on the current frame."""
         self.anchor(landmark_rows(self.reading.frame if frame is None else frame, landmark, ras))
 
+    def addCurve(self, curve: Any, name: str | None = None) -> None:
+        """Track and measure a closed curve node, as it lies on the current frame. It takes the node's name."""
+        self.reading.add_curve(curve, name)
+        self.bring_up_to_date()
+
     def swap(self, first: str, second: str) -> None:
         """Exchange two landmarks' names on every frame."""
         self.reading.swap(first, second)
@@ -42,7 +49,9 @@ class TeeLogic(TrackerLogic[TeeReading]):
         reading = self.reading
         for name, frame in frames.items():
             if name not in KEY_FRAMES or (frame is not None and frame not in reading.measured.frame):
-                raise InputError(f"Mark one of {', '.join(KEY_FRAMES)}, on a frame that has been tracked.")
+                raise InputError(
+                    _("Mark one of {names}, on a frame that has been tracked.").format(names=", ".join(KEY_FRAMES))
+                )
         chosen = {
             name: int(frame) for name, frame in {**reading.state.key_frames, **frames}.items() if frame is not None
         }
@@ -52,7 +61,7 @@ class TeeLogic(TrackerLogic[TeeReading]):
         """Turn the slice views to the annular plane and keep them on it during playback; or turn them back."""
         reading = self.reading
         if aligned and reading.plane(reading.frame) is None:
-            raise InputError("The annular plane needs three hinges on this frame; track or place them first.")
+            raise InputError(_("The annular plane needs three hinges on this frame; track or place them first."))
         reading.switch("aligned", aligned)
         if aligned:
             root_views.zoom_slices()
@@ -85,7 +94,9 @@ class TeeLogic(TrackerLogic[TeeReading]):
 
     def _placing(self, reading: TeeReading, only: str | None) -> Steps[None]:
         names = [only] if only else self.settings["landmarks"]
-        prompts = {name: (WHERE.get(name, f"Click {name}"), landmark_colour(name)) for name in names}
+        prompts = {
+            name: (WHERE.get(name, _("Click {name}").format(name=name)), landmark_colour(name)) for name in names
+        }
         clicks = yield from placing.clicks(reading, prompts)
         if clicks:
             frames, points = zip(*clicks.values(), strict=True)

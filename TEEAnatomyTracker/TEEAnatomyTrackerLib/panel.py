@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import qt
+import slicer
+from slicer.i18n import tr as _
 
 from echotrack.errors import InputError
 from echotrack.panel.controls import connect, set_choices, silently
@@ -15,7 +17,7 @@ from echotrack.panel.panel import Panel
 from echotrack.panel.review_section import NO_TRACK
 from echotrack.panel.strip import BACKGROUND, Mark
 from echotrack.scene import root_views
-from echotrack.scene.tee import TeeReading
+from echotrack.scene.tee import TeeReading, drawn_curves
 
 from .logic import TeeLogic
 
@@ -30,6 +32,7 @@ class TeePanel(Panel[TeeLogic, TeeReading]):
         own.diagramLabel.setPixmap(qt.QIcon(str(DIAGRAM)).pixmap(qt.QSize(150, 120)))
         own.on_click(own.placeButton, self._place, "P")
         own.on_click(own.swapButton, lambda: logic.swap(*self._pairs[own.swapBox.currentIndex]))
+        own.on_click(own.curveButton, self._addCurve)
         self.keyButtons = {
             "end_diastole": own.endDiastoleButton,
             "mid_systole": own.midSystoleButton,
@@ -50,12 +53,15 @@ class TeePanel(Panel[TeeLogic, TeeReading]):
         placed = reading.placed.names if reading else []
         self._names = list(dict.fromkeys([*logic.settings["landmarks"], *placed]))
         self._pairs = list(combinations(placed, 2))
-        set_choices(own.placeBox, ["all, in turn", *self._names])
-        set_choices(own.swapBox, [f"{first} and {second}" for first, second in self._pairs])
+        set_choices(own.placeBox, [_("all, in turn"), *self._names])
+        set_choices(
+            own.swapBox, [_("{first} and {second}").format(first=first, second=second) for first, second in self._pairs]
+        )
         isPlacing = logic.tasks.is_busy("review")
-        own.require(own.placeButton, hasRecording, (not isPlacing, "Click in the image."))
+        own.require(own.placeButton, hasRecording, (not isPlacing, _("Click in the image.")))
         for control in (own.swapButton, own.swapBox):
             own.require(control, hasRecording, (self._pairs, NO_TRACK))
+        own.require(own.curveButton, hasRecording)
         own.require(own.trajectoriesBox, hasRecording, (placed, NO_TRACK))
         own.trajectoriesBox.setChecked(bool(reading and reading.shows_trajectories))
         for control in (own.renderBox, own.thresholdSlider):
@@ -74,19 +80,29 @@ class TeePanel(Panel[TeeLogic, TeeReading]):
             own.require(button, hasRecording, (isTracked, NO_TRACK))
             button.setChecked(bool(reading and reading.summary.get(f"{name}_frame") == reading.frame))
         canAlign = reading and (reading.aligned or reading.plane(reading.frame) is not None)
-        own.require(own.alignButton, hasRecording, (canAlign, "This frame needs three hinges."))
+        own.require(own.alignButton, hasRecording, (canAlign, _("This frame needs three hinges.")))
         own.alignButton.setChecked(bool(reading and reading.aligned))
 
     def band(self, reading: TeeReading) -> tuple[np.ndarray, Sequence[Mark]]:
         colours = np.tile(BACKGROUND, (reading.frame_count, 1))
         frames = {label: reading.summary.get(f"{name}_frame") for name, label in MARKS.items()}
-        if frames["ED"] is not None and frames["ES"] is not None:
-            colours[frames["ED"] : frames["ES"] + 1] = SYSTOLE
+        for beat in [reading.summary, *reading.summary.get("beats", [])]:
+            first, last = beat.get("end_diastole_frame"), beat.get("end_systole_frame")
+            if first is not None and last is not None:
+                colours[first : last + 1] = SYSTOLE
         return colours, [(frame, label, (1.0, 1.0, 1.0)) for label, frame in frames.items() if frame is not None]
 
     def _place(self) -> None:
         index = self.own.placeBox.currentIndex
         self.logic.place(self._names[index - 1] if index else None, wait=False)
+
+    def _addCurve(self) -> None:
+        """The curve that is selected in the Markups toolbar, or else the newest."""
+        curves = drawn_curves()
+        if not curves:
+            raise InputError(_("Draw a closed curve with Slicer's Markups toolbar, or load one, and press this again."))
+        active = slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodeID()
+        self.logic.addCurve(next((curve for curve in curves if curve.GetID() == active), curves[-1]))
 
     def _toggleKeyFrame(self, name: str) -> None:
         reading = self.logic.reading
@@ -96,5 +112,5 @@ class TeePanel(Panel[TeeLogic, TeeReading]):
         names = list(dict.fromkeys(filter(None, map(str.strip, self.own.landmarksEdit.text.split(",")))))
         if not names:
             self.own.landmarksEdit.setText(", ".join(self.logic.settings["landmarks"]))
-            raise InputError("Name at least one landmark, with commas between the names.")
+            raise InputError(_("Name at least one landmark, with commas between the names."))
         self.logic.configure(landmarks=names)

@@ -1,17 +1,18 @@
 """The TEE tracker's accuracy on the frozen test phantoms and, with ECHOTRACK_DATA set, on the real volumes."""
 
 import os
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from tee.annulus_checks import simulated
 from tee.real_checks import RealRoot, anchors_at, deformed, positions
 
 from echotrack import read_volumes, tee
 from echotrack.cases import Case, Table
 from echotrack.io.models import read_model
-from echotrack.measure.tee import DOUBTFUL_CONFIDENCE
-from echotrack.measure.tee_landmarks import LOST_CONFIDENCE
+from echotrack.measure.tee_landmarks import DOUBTFUL_CONFIDENCE, LOST_CONFIDENCE
+from echotrack.tee.phantoms.scan import true_track
 
 AXES = [((0, 1, 2), ()), ((0, 2, 1), ()), ((0, 1, 2), (1,)), ((0, 1, 2), (2,)), ((2, 1, 0), ()), ((1, 0, 2), (0,))]
 # Three points on tissue in the mitral volume, as voxels (I, J, K).
@@ -19,7 +20,10 @@ MITRAL_POINTS = np.array([[60, 55, 52], [60, 105, 52], [90, 80, 72]])
 
 
 def phantom_tables():
-    phantom = cache(tee.phantom)
+
+    def phantom(seed):
+        return simulated(seed).volumes, true_track(simulated(seed))
+
     tables = tee.evaluate([Case(str(seed), partial(phantom, seed)) for seed in tee.TEST_SEEDS], model=read_model("tee"))
     rows = []
     for name, anchored in (("no anchors", False), ("anchors on frame 0", True)):
@@ -35,7 +39,7 @@ def phantom_tables():
             own = np.array(errors)[chosen]
             rows.append([name, label, 100 * chosen.mean(), *([own.mean(), own.max()] if len(own) else [None, None])])
     tables.append(Table("joint: error by confidence", ["start", "points", "percent", "mean_mm", "worst_mm"], rows))
-    rootless = [tee.track(tee.phantom(seed, root=False, frame_count=6)[0]) for seed in tee.TEST_SEEDS]
+    rootless = [tee.track(tee.phantom(seed, root=False, frame_count=4)[0]) for seed in tee.TEST_SEEDS]
     found = sum(bool(track.is_filled("position").any()) for track in rootless)
     return [*tables, Table("The test phantoms without their root", ["cases", "found"], [[len(rootless), found]])]
 

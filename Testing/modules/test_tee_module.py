@@ -136,3 +136,36 @@ def test_a_volume_with_no_spacing_is_not_tracked_until_it_is_given(tee, tmp_path
     assert tee.reading.position("left") == pytest.approx([5, 6, 7])  # still on its voxel
     tee.click("undoButton")
     assert tee.reading.volume.GetSpacing() == pytest.approx((1, 1, 1))
+
+
+def test_dragging_the_annulus_anchors_that_point_and_changes_its_area(tee, tmp_path):
+    tee.click("openButton", choosing=phantom_file(tmp_path, "tee"))
+    tee.click("trackButton")
+    tee.press("A")
+    before, area = tee.marker(f"contour-{b'aortic_annulus'.hex()}"), tee.reading.summary["mean_annulus_area_mm2"]
+    farthest = np.linalg.norm(before[:, None] - hinges(tee), axis=-1).min(axis=1).argmax()
+    target = before[farthest] + (before[farthest] - before.mean(axis=0)) / 4
+    tee.drag(before[farthest], target)
+    tee.settle()
+    anchors = tee.reading.state.anchors.contours
+    assert anchors.row_keys() == [(0, "aortic_annulus", farthest)]
+    assert tee.reading.track.contours.curves_on(0)["aortic_annulus"][farthest] == pytest.approx(target, abs=0.4)
+    assert tee.reading.summary["mean_annulus_area_mm2"] > area + 8
+    tee.click("undoButton")
+    assert tee.reading.summary["mean_annulus_area_mm2"] == area
+
+
+def test_a_closed_curve_in_the_scene_is_tracked_measured_and_exported(tee, tmp_path):
+    truth = phantom("tee", 1)[1]
+    tee.click("openButton", choosing=phantom_file(tmp_path, "tee"))
+    tee.click("curveButton")
+    assert "Draw a closed curve" in tee.shell.messages.pop()
+    curve = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsClosedCurveNode", "mitral")
+    slicer.util.updateMarkupsControlPointsFromArray(curve, truth.ras_mm[:3])
+    tee.click("curveButton")
+    tee.click("trackButton")
+    assert tee.reading.track.contours.curves_on(0)["mitral"] == pytest.approx(truth.ras_mm[:3])
+    assert tee.reading.track.contours.curves_on(4)["mitral"] == pytest.approx(truth.ras_mm[-3:], abs=2.5)
+    tee.click("exportButton", choosing=tmp_path)
+    assert "curve_mitral_area_mm2" in (tmp_path / "frames.csv").read_text()
+    assert ",mitral," in (tmp_path / "contours.csv").read_text()

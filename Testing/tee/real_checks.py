@@ -7,8 +7,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from echotrack import read_track, read_volumes
-from echotrack.measure.tee import annulus
 from echotrack.measure.tee_landmarks import Landmarks
+from echotrack.measure.tee_root import annulus
 from echotrack.tracks import LandmarkTrack
 
 RING = 2
@@ -16,13 +16,16 @@ RING = 2
 
 def positions(track):
     """(T, N, 3), in the order of `Landmarks`, lost points included."""
-    return Landmarks.of(replace(track, confidence=np.ones(len(track)))).points
+    return Landmarks.of(replace(track, confidence=np.ones(len(track)), companions={})).points
 
 
 def anchors_at(frame, points, names=("a", "b", "c")):
-    r, a, s = np.transpose(points)
-    columns = {"landmark": names[: len(r)], "ras_r_mm": r, "ras_a_mm": a, "ras_s_mm": s}
-    return LandmarkTrack.from_columns([frame] * len(r), **columns).all_anchored()
+    return LandmarkTrack.at([frame] * len(points), points, landmark=names[: len(points)]).all_anchored()
+
+
+def joined(*tracks):
+    columns = {name: np.concatenate([getattr(track, name) for track in tracks]) for name in LandmarkTrack.columns()}
+    return LandmarkTrack.from_columns(**columns)
 
 
 def with_noise(frames, rng, sd=10):
@@ -37,7 +40,7 @@ class RealRoot:
         self.volumes = read_volumes(folder / "volumes.nii.gz")
         self.anchors = read_track(folder / "anchors.csv")
         self.start, self.points = int(self.anchors.frame[0]), positions(self.anchors)[0]
-        labels = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(folder / "root_labels.nii.gz"))
+        labels = self.labels = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(folder / "root_labels.nii.gz"))
         self.rings = [self.volumes.to_ras(np.argwhere(frame == RING)[:, ::-1]) for frame in labels]
         self.walls = [self.volumes.to_ras(np.argwhere(frame > 0)[:, ::-1]) for frame in labels]
 

@@ -1,35 +1,30 @@
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
-from tee.real_checks import anchors_at, positions
+from tee.annulus_checks import simulated
+from tee.real_checks import anchors_at, joined, positions
 
 from echotrack import tee
 from echotrack.errors import Cancelled, InputError
 from echotrack.measure.tee import per_frame, summarise
-from echotrack.tracks import HINGES, LandmarkTrack
+from echotrack.tee.phantoms.scan import true_track
+from echotrack.tracks import HINGES
 
 
-@cache
 def subject(number=0):
-    volumes, truth = tee.phantom(tee.TEST_SEEDS[number], frame_count=10)
-    return volumes, truth, positions(truth)
+    simulation = simulated(tee.TEST_SEEDS[number], None, 10)
+    return simulation.volumes, true_track(simulation), simulation.hinges
 
 
 def errors(track, true):
     return np.linalg.norm(positions(track) - true, axis=-1)
 
 
-def joined(*tracks):
-    return LandmarkTrack.from_columns(
-        **{name: np.concatenate([getattr(t, name) for t in tracks]) for name in LandmarkTrack.columns()}
-    )
-
-
 def assert_same(first, second):
     assert np.array_equal(first.ras_mm, second.ras_mm)
     assert np.array_equal(first.confidence, second.confidence)
+    assert first.contours.to_csv() == second.contours.to_csv()
 
 
 def test_a_phantom_is_the_same_every_time_and_has_a_plausible_root():
@@ -70,7 +65,7 @@ def test_axis_order_and_mirroring_change_neither_places_nor_names():
 
 @pytest.mark.parametrize("scene", ["noise", "speckle in a sector", "black", "flat sector", "heart with no root"])
 def test_where_there_is_no_root_nothing_is_found_and_the_advice_is_to_place_points(scene):
-    volumes, _ = tee.phantom(tee.TEST_SEEDS[1], frame_count=4, root=False)
+    volumes = simulated(tee.TEST_SEEDS[1], None, 4, False).volumes
     noise = np.random.default_rng(0).integers(1, 256, volumes.frames.shape, dtype=np.uint8)
     sector = volumes.frames.max(axis=0) > 0
     frames = {
@@ -171,7 +166,7 @@ def test_tracking_can_be_cancelled_and_then_run_again():
     tracker = tee.Tracker(volumes)
 
     def cancel(stage, fraction):
-        if stage == "Detecting landmarks" and fraction > 0.3:
+        if stage == "Following the root" and fraction > 0.3:
             raise Cancelled
 
     with pytest.raises(Cancelled):
@@ -182,11 +177,11 @@ def test_tracking_can_be_cancelled_and_then_run_again():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "best"}, "--method"),
+        ({"method": "best"}, "no method best"),
         ({"candidates": 0}, "candidates"),
         ({"fusion_weight": 1.5}, "fusion weight"),
-        ({"spacing": (0.05, 0.05, 0.05)}, "--spacing"),
-        ({"spacing": (50, 50, 50)}, "--spacing"),
+        ({"spacing": (0.05, 0.05, 0.05)}, "spacing"),
+        ({"spacing": (50, 50, 50)}, "spacing cannot be"),
         ({"anchors": joined(anchors_at(0, [[30, 30, 30]]), anchors_at(0, [[31, 30, 30]]))}, "two different anchors"),
     ],
 )

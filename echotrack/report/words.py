@@ -25,7 +25,8 @@ METHODS = {
     "bp": f"{BOOSTING}, whose candidates were linked over time by belief propagation [1]",
     "flow": "pyramidal 3D Lucas-Kanade optical flow [1]",
     "composite": f"{BOOSTING}, fused with belief propagation and 3D optical flow [1]",
-    "joint": f"{BOOSTING}, belief propagation and 3D optical flow [1], extended to solve the landmarks together",
+    "joint": "registration of the whole root, with supervised descent and a neural network that puts each hinge on "
+    "the blood's edge",
 }
 
 

@@ -1,35 +1,47 @@
-"""A TEE track in the scene: a labelled fiducial for each landmark, the hinge circle and the trajectories."""
+"""A TEE track in the scene: a labelled fiducial for each landmark, the closed curves and the trajectories."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import slicer
 
 from echotrack.corrections import filled_landmarks, overlaid
 from echotrack.errors import InputError
 from echotrack.kinds import TEE
-from echotrack.measure.tee import annulus
-from echotrack.measure.tee_landmarks import LOST_CONFIDENCE, in_usual_order
+from echotrack.measure.tee import DIAMETER, Series, curve_sizes, main_curve
+from echotrack.measure.tee_landmarks import plane_landmarks, stated_confidence
+from echotrack.measure.tee_root import annulus
 from echotrack.recordings import Volumes
 from echotrack.report.colours import landmark_colour
+from echotrack.report.tee_colours import contour_colour
 from echotrack.scene import calibration, root_views, views
 from echotrack.scene.charts import Curves, Facts, quantity
-from echotrack.scene.layers import ANCHOR_MARKS, CURVE, POINTS, Figure, Style, apply_style, fill
+from echotrack.scene.layers import ANCHOR_MARKS, CLOSED_CURVE, CURVE, OVERLAY, POINTS, Figure, Style, apply_style, fill
 from echotrack.scene.layouts import FOUR_UP
-from echotrack.scene.nodes import Node, owned, referenced
+from echotrack.scene.nodes import Node, nodes_of, owned, referenced, to_world
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.scene.sequences import remove_with_proxies
-from echotrack.tracks import LandmarkTrack
+from echotrack.tracks import Contours, LandmarkTrack
+from echotrack.tracks.landmarks import ANNULUS, RAS_COLUMNS
 
 CIRCLE = Style("hinge circle", CURVE, (1.0, 0.9, 0.4), glyph_scale=2.4)
-DIAMETER = "hinge_circle_diameter_mm"
 ROUND = np.linspace(0, 2 * np.pi, 49)[:, None]
 
 
 def landmark_rows(frame: Any, landmark: Any, ras_mm: Any) -> LandmarkTrack:
-    columns = dict(zip(LandmarkTrack.ANCHORS["position"], np.reshape(ras_mm, (-1, 3)).T, strict=True))
-    return LandmarkTrack.from_columns(frame, landmark=landmark, **columns).all_anchored()
+    return LandmarkTrack.at(frame, ras_mm, landmark=landmark).all_anchored()
+
+
+def with_contours(contours: Contours) -> LandmarkTrack:
+    return replace(LandmarkTrack.from_columns([]), companions={"contours": contours})
+
+
+def drawn_curves() -> list[Node]:
+    """The closed curves in the scene that a person, or SlicerHeart, made."""
+    curves = (node for node in nodes_of(CLOSED_CURVE) if node.GetNumberOfDefinedControlPoints() >= 3)
+    return [node for node in curves if not (node.GetDisplayNode() and node.GetDisplayNode().GetAttribute(OVERLAY))]
 
 
 class TeeReading(Reading[LandmarkTrack]):
@@ -53,7 +65,7 @@ class TeeReading(Reading[LandmarkTrack]):
     def plane(self, frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """The annulus's centre, its normal towards the aorta, and the hinges in order; None without three."""
         here = self.placed.rows(self.placed.frame == frame)
-        points = here.ras_mm[[here.names.index(name) for name in in_usual_order(here.names)]]
+        points = _hinges(here)
         circle = _circle(points)
         if circle is None:
             return None
@@ -74,18 +86,25 @@ class TeeReading(Reading[LandmarkTrack]):
 
     def drawing(self, track: LandmarkTrack) -> Drawing:
         placed = track.rows(track.is_filled("position"))
-        ras, frames, anchored = placed.ras_mm, placed.frame, placed.is_anchored("position")
-        lost = ((placed.confidence < LOST_CONFIDENCE) & ~anchored).tolist()
-        circles, marks = {}, {}
-        for frame in np.unique(frames).tolist():
-            points = ras[frames == frame]
-            if (circle := _circle(points)) is not None:
+        ras, frames, contours = placed.ras_mm, placed.frame, track.contours
+        lost = (~stated_confidence(placed)[1]).tolist()
+        anchors, circles, marks = track.anchors(), {}, {}
+        curves: dict[str, dict[int, Figure]] = {name: {} for name in contours.names}
+        for frame in np.union1d(frames, contours.frame).tolist():
+            drawn = contours.curves_on(frame)
+            for name, points in drawn.items():
+                curves[name][frame] = Figure(points)
+            hinges = _hinges(placed.rows(frames == frame))
+            if ANNULUS not in drawn and (circle := _circle(hinges)) is not None:
                 centre, normal = circle
-                spoke = points[0] - centre
+                spoke = hinges[0] - centre
                 circles[frame] = Figure(centre + np.cos(ROUND) * spoke + np.sin(ROUND) * np.cross(normal, spoke))
-            if anchored[frames == frame].any():
-                marks[frame] = Figure(ras[anchored & (frames == frame)])
+            if len(own := np.vstack([table.ras_mm[table.frame == frame] for table in (anchors, anchors.contours)])):
+                marks[frame] = Figure(own)
         drawing: Drawing = {"circle": (CIRCLE, circles), "marks": (replace(ANCHOR_MARKS, projected=True), marks)}
+        for name, figures in curves.items():
+            style = Style(name, CLOSED_CURVE, contour_colour(name), glyph_scale=1.5, draggable=True)
+            drawing[_role(name, "contour")] = style, figures
         for name in placed.names:
             style = Style(name, POINTS, landmark_colour(name), draggable=True, projected=True)
             rows = np.flatnonzero(placed.landmark == name)
@@ -138,13 +157,34 @@ class TeeReading(Reading[LandmarkTrack]):
         return [*super().markups(), *(referenced(self.node, "path-").values() if self.node else [])]
 
     def dragged_to(self, role: str, index: int, position: np.ndarray) -> LandmarkTrack:
-        return landmark_rows(self.frame, self.layers[role].style.title, position)
+        name = self.layers[role].style.title
+        if role == _role(name, "contour"):
+            return with_contours(Contours.at(self.frame, position, contour=name, point=index).all_anchored())
+        return landmark_rows(self.frame, name, position)
+
+    def add_curve(self, curve: Node, name: str | None = None) -> None:
+        """Anchor a closed curve of the scene on the current frame, in the place of one of that name."""
+        from_world = to_world(self.volume).GetInverse()
+        points = [from_world.TransformPoint(point) for point in slicer.util.arrayFromMarkupsControlPoints(curve, True)]
+        contours = Contours.of_curve(self.frame, name or curve.GetName(), points)
+
+        def without_it(track: LandmarkTrack) -> LandmarkTrack:
+            others = track.contours.rows(track.contours.contour != contours.names[0])
+            return replace(track, companions={"contours": others})
+
+        anchors = overlaid(without_it(self.state.anchors), self.checked(with_contours(contours)))
+        self.edit(anchors=anchors, result=None if self.state.result is None else without_it(self.state.result))
+        curve.SetDisplayVisibility(False)  # it would stand still beside the tracked one
 
     def recalibrated(self, track: LandmarkTrack, recording: Any) -> LandmarkTrack:
         if np.array_equal(recording.ijk_to_ras, self.recording.ijk_to_ras):
             return track
-        moved = recording.to_ras(self.recording.to_ijk(track.ras_mm))
-        return replace(track, **dict(zip(LandmarkTrack.ANCHORS["position"], moved.T, strict=True)))
+
+        def moved(table: Any) -> Any:
+            ras = recording.to_ras(self.recording.to_ijk(table.ras_mm))
+            return replace(table, **dict(zip(RAS_COLUMNS, ras.T, strict=True)))
+
+        return track.each_table(moved)
 
     def place(self, anchors: LandmarkTrack, names: Sequence[str]) -> None:
         """Add anchors, and drop any landmark that is not among `names`."""
@@ -177,23 +217,33 @@ class TeeReading(Reading[LandmarkTrack]):
         return calibration.volumes_of(self.images)
 
     def curves(self) -> Curves:
-        titles = {"excursion_mm": "Excursion towards the ventricle", DIAMETER: "Hinge-circle diameter"}
+        size = self._main_size()
+        titles = {"excursion_mm": "Excursion towards the ventricle", f"{size.stem}_mm": size.title}
         return Curves(self.columns, titles, "mm")
+
+    def _main_size(self) -> Series:
+        curve = main_curve(self.summary["contours"])
+        return curve_sizes(curve)[4] if curve else DIAMETER
 
     def on_this_frame(self) -> Facts:
         row: Any = np.flatnonzero(self.columns["frame"] == self.frame) if self.summary else []
         if not len(row):
             return []
         return [
-            ("Diameter", quantity(self.columns[DIAMETER][row[0]], "mm", 1)),
+            (self._main_size().title, quantity(self.columns[f"{self._main_size().stem}_mm"][row[0]], "mm", 1)),
             ("Excursion", quantity(self.columns["excursion_mm"][row[0]], "mm", 1)),
             ("Confidence", quantity(100 * self.columns["confidence"][row[0]], "%")),
         ]
 
 
-def _role(name: str) -> str:
+def _role(name: str, what: str = "landmark") -> str:
     """Node reference roles cannot hold spaces or punctuation."""
-    return f"landmark-{name.encode().hex()}"
+    return f"{what}-{name.encode().hex()}"
+
+
+def _hinges(on_one_frame: LandmarkTrack) -> np.ndarray:
+    """(3, 3) in their usual order, or empty."""
+    return on_one_frame.ras_mm[plane_landmarks(on_one_frame.names) or []]
 
 
 def _circle(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

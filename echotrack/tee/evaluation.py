@@ -67,7 +67,7 @@ def evaluate(
         results += fold
         done = number / len(splits)
     how = f"cross-validated in {len(splits)} folds" if model is None else "the given model"
-    by_method = {_title(method): [result[method] for result in results] for method in methods}
+    by_method = {TEE_METHODS[method]: [result[method] for result in results] for method in methods}
     return _tables(by_method, "Method", f"{len(cases)} cases, {how}")
 
 
@@ -105,10 +105,6 @@ def _folds(cases: Cases) -> list[tuple[Cases, Cases]]:
         ([case for case in cases if case.subject not in out], [case for case in cases if case.subject in out])
         for out in subject_folds(cases)
     ]
-
-
-def _title(method: str) -> str:
-    return TEE_METHODS[method] + " (default)" * (method == METHODS[0])
 
 
 def _errors(agreements: list[Agreement]) -> list[float | None]:

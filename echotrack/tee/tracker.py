@@ -1,6 +1,7 @@
 """The TEE tracker: from a recording, and anchors if there are any, to a track."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,24 +10,36 @@ from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError, Remedy
 from echotrack.io.models import ModelFile
+from echotrack.measure.tee_landmarks import LOST_CONFIDENCE, named_hinges, plane_landmarks
+from echotrack.measure.tee_root import annulus
 from echotrack.methods import TEE_METHODS
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Volumes
+from echotrack.tee.contours.hinges import aorta_side, shifted
+from echotrack.tee.contours.tracing import Tracing, trace
 from echotrack.tee.detection.localisation import RootDetection
 from echotrack.tee.detection.model import Model, model_file
 from echotrack.tee.detection.shapes import rigid
 from echotrack.tee.following import methods
 from echotrack.tee.following.anchoring import AnchoredRuns, anchor_table
+from echotrack.tee.following.curves import around_hinges, bent, curve_tables, follow_curve
+from echotrack.tee.following.finding import find_root
 from echotrack.tee.following.methods import TrackingTask, Trajectories
+from echotrack.tee.following.motion import some_clear_frames
+from echotrack.tee.following.points import FollowedPoints, follow_anchors
 from echotrack.tee.image.scans import ResampledScan, check_geometry, prepare
 from echotrack.threads import thread_count
-from echotrack.tracks import HINGES, LandmarkTrack
+from echotrack.tracks import HINGES, Contours, LandmarkTrack
+from echotrack.tracks.landmarks import TRACED
 
 METHODS = tuple(TEE_METHODS)
-FOUND_PROBABILITY = 0.8  # the verifier's, over several frames; hearts without a root stay below it
+MOST_POINTS = 200
 _CORRECTION_MM = 10.0  # an anchor this near to the model's landmark of its name corrects it
-_BEYOND_SECTOR_CONFIDENCE = 0.1
-_SECTOR_SLACK_MM = 1.5 * np.vstack([np.eye(3), -np.eye(3)])  # the sector's mask stops short of its edge
+_ON_ROOT_MM = 20.0  # from the hinges' centre
+_NAMES_IN_DOUBT = 0.3
+_SIDE_FRAMES = 5
+_RECOGNISED = 0.9  # the edge network's probability that three points lie on a root, facing one way
+_UNRECOGNISED_MM = 1.0  # added to the error of curves around named hinges in which it sees no root, as on a prosthesis
 
 
 class Tracker:
@@ -64,67 +77,143 @@ class Tracker:
         self.model = model_file(model)
         self._model = Model.from_file(self.model)
         self._threads = thread_count(threads)
-        self._runs = AnchoredRuns(self.method, seed)
+        self._seed, self._runs = seed, AnchoredRuns(self.method, seed)
+        self._curve_runs: dict[str, AnchoredRuns] = {}
         self._scan: ResampledScan | None = None
         self._searched = False
         self._root: RootDetection | None = None
         self._automatic: Trajectories | None = None
 
     def track(self, anchors: LandmarkTrack | None = None, *, progress: Progress = silent) -> LandmarkTrack:
-        """The landmarks on every frame: those that `anchors` names, or else the model's."""
-        usable = (
-            LandmarkTrack.from_columns([]) if anchors is None else usable_anchors(anchors, self._whole, self.recording)
-        )
-        names, placed = anchor_table(usable, self.recording.frame_numbers)
+        """The landmarks on every frame: those that `anchors` names, or else the model's. Its companion `contours`
+        holds the curves traced around the hinges, and the closed curves that `anchors` has."""
+        given = LandmarkTrack.from_columns([]) if anchors is None else anchors
+        usable = usable_anchors(given, self._whole, self.recording)
+        numbers = self.recording.frame_numbers
+        curve_anchors = curve_tables(usable.contours, numbers)
+        if (
+            len(usable.names) + sum(table.shape[1] for name, table in curve_anchors.items() if name not in TRACED)
+            > MOST_POINTS
+        ):
+            raise InputError(f"At most {MOST_POINTS} landmarks and points of drawn curves can be tracked; use fewer.")
+        columns = [usable.names.index(name) for name in usable.landmark]
+        placed = anchor_table(usable.frame, columns, usable.ras_mm, numbers, usable.names)
         scan = self._scan = self._scan or prepare(self.recording, self._threads, progress)
         task = TrackingTask(
             scan.frames, scan.intervals_s, self._candidates, self._fusion_weight, self._threads, progress
         )
-        anchor_points = scan.from_ras(placed)
-        results = self._runs.follow(task, names, anchor_points)
-        if self._wants_the_model(task, anchors, names, anchor_points) and (automatic := self._track_automatic(task)):
-            own = {
-                name: Trajectories(automatic.points[:, n], automatic.confidence[:, n])
-                for n, name in enumerate(self._model.names)
-            }
-            results = own | results
-        if not results:
-            return self._nothing_found()
 
-        points = np.stack([result.points for result in results.values()], axis=1)
-        confidence = np.clip(np.stack([result.confidence for result in results.values()], axis=1), 0, 1)
-        in_view = scan.frames[0].in_sector(points[..., None, :] + _SECTOR_SLACK_MM).any(axis=-1)
-        confidence[~in_view] = np.minimum(confidence[~in_view], _BEYOND_SECTOR_CONFIDENCE)
-        ras, anchored = scan.to_ras(points).round(3), np.zeros(confidence.shape, bool)
-        for n, name in enumerate(names):
-            rows, column = np.isfinite(placed[:, n, 0]), list(results).index(name)
-            ras[rows, column], confidence[rows, column], anchored[rows, column] = placed[rows, n], 1, True
-        return self._as_track(list(results), ras, confidence.round(3), anchored, self._findings(task, scan, points))
+        landmarks = self._follow_landmarks(task, scan, given, usable.names, placed)
+        tracing, towards = self._trace(task, landmarks) if landmarks.names else (None, None)
+        curves = self._follow_curves(task, scan, tracing, landmarks, curve_anchors)
+        findings: dict[str, Any] = {}
+        if towards is not None:
+            findings["towards_ventricle_ras"] = (scan.scan_to_ras[:, :3] @ towards).round(4).tolist()
+        if self._model.on_edge and self.method == "joint" and not landmarks.anchored.any(axis=0).all():
+            findings["hinges_on_edge"] = True
+        if self._root and self._root.rival > _NAMES_IN_DOUBT and findings.get("hinges_on_edge"):
+            findings["advice"] = (
+                "The cusps' names are in doubt; check them. The annulus's size does not depend on them."
+            )
+        if tracing:
+            findings["valve_opening"] = [
+                [int(t), round(float(own), 2)] for t, own in zip(numbers, tracing.opening, strict=True)
+            ]
+        if doubted := [doubt for own in (landmarks, *curves.values()) for doubt in own.described(int(numbers[0]))]:
+            findings["doubtful_anchors"] = doubted
+        contours = {"contours": self._as_contours(scan, curves)} if curves else {}
+        if landmarks.names:
+            ras, confidence = landmarks.in_ras(scan)
+            return replace(
+                self._as_track(landmarks.names, ras, confidence, landmarks.anchored, findings), companions=contours
+            )
+        if curves:
+            return replace(LandmarkTrack.from_columns([], findings=findings), companions=contours)
+        return self._nothing_found()
+
+    def _follow_landmarks(
+        self, task: TrackingTask, scan: ResampledScan, given: LandmarkTrack, names: list[str], placed: np.ndarray
+    ) -> FollowedPoints:
+        anchor_points = scan.from_ras(placed)
+        followed = follow_anchors(self._runs, task, names, placed, anchor_points, self.recording.first_frame)
+        automatic = self._track_automatic(task) if self._wants_the_model(task, given, names, anchor_points) else None
+        return followed.among(self._model.names, automatic) if automatic else followed
+
+    def _trace(self, task: TrackingTask, landmarks: FollowedPoints) -> tuple[Tracing | None, np.ndarray | None]:
+        """The curves around the hinges, if they are a root's, and the direction of the ventricle, if it can be told."""
+        hinges = plane_landmarks(landmarks.names)
+        if hinges is None or np.isnan(annulus(landmarks.points[:, hinges])[2]).any():
+            return None, self._ventricle_near(task, landmarks.points)
+        points, sure = landmarks.points[:, hinges], landmarks.confidence[:, hinges].min(axis=1)
+        clear = np.flatnonzero(sure >= min(LOST_CONFIDENCE, sure.max()))
+        some = some_clear_frames(sure, _SIDE_FRAMES)
+        if self._root and self._model.knows_ventricle and self._model.on_edge and not landmarks.anchored.any():
+            side, probability = self._root.side, 1.0
+        else:
+            side, probability = aorta_side([task.frames[t] for t in some], points[some])
+        recognised = probability >= _RECOGNISED
+        in_blood = {doubt.landmark for doubt in landmarks.doubts if doubt.in_blood}
+        if not recognised and (named_hinges(landmarks.names) is None or in_blood & set(hinges)):
+            return None, self._ventricle_near(task, landmarks.points)
+        task.progress("Tracing the annulus", 0.0)
+        tracing = trace(task.frames, points, side, clear, task.threads)
+        if not recognised:
+            return tracing.less_sure(_UNRECOGNISED_MM), self._ventricle_near(task, landmarks.points)
+        landmarks.judge_hinges(tracing, hinges)
+        return tracing, -tracing.poses[some[0], :, 2]
+
+    def _follow_curves(
+        self,
+        task: TrackingTask,
+        scan: ResampledScan,
+        tracing: Tracing | None,
+        landmarks: FollowedPoints,
+        anchors: dict[str, np.ndarray],
+    ) -> dict[str, FollowedPoints]:
+        """The traced curves, bent to their `anchors` (T, P, 3) in RAS, and those that a person drew."""
+        curves = {}
+        if tracing:
+            for name, traced in tracing.curves.items():
+                placed = anchors.get(name, np.full(traced.points.shape, np.nan))
+                curves[name] = around_hinges(
+                    name, bent(traced, tracing.poses, scan.from_ras(placed)), placed, landmarks, task.frames
+                )
+        runs = {}
+        for name, placed in anchors.items():
+            if name not in curves and np.isfinite(placed[..., 0]).any(axis=0).all():
+                runs[name] = self._curve_runs.get(name) or AnchoredRuns("joint", self._seed)
+                curves[name] = follow_curve(
+                    runs[name], task, name, placed, scan.from_ras(placed), self.recording.first_frame
+                )
+        self._curve_runs = runs
+        return curves
 
     def _find_root(self, task: TrackingTask) -> RootDetection | None:
         if not self._searched:
             task.progress("Finding the root", 0.0)
-            root = self._model.locator.find(task.frames, task.threads)
-            self._searched, self._root = True, root if root and root.probability >= FOUND_PROBABILITY else None
+            self._searched, self._root = True, find_root(self._model, task.frames, task.threads)
         return self._root
 
     def _track_automatic(self, task: TrackingTask) -> Trajectories | None:
         root, locator, detector = self._find_root(task), self._model.locator, self._model.detector
         if root and not self._automatic:
             if self.method == "joint":
-                self._automatic = methods.joint_from_model(task, locator, detector, root)
+                self._automatic = methods.joint_from_model(task, self._model, root)
             else:
                 expected = root.points.mean(axis=0)
                 turn = rigid(locator.shape.pose(expected, root.side))
                 self._automatic = methods.papers_method(task, self.method, detector, expected, turn, None)
+            if self._model.convention.any():
+                points = shifted(self._automatic.points, root.side, self._model.convention)
+                self._automatic = replace(self._automatic, points=points)
         return self._automatic
 
     def _wants_the_model(
-        self, task: TrackingTask, given: LandmarkTrack | None, names: list[str], anchor_points: np.ndarray
+        self, task: TrackingTask, given: LandmarkTrack, names: list[str], anchor_points: np.ndarray
     ) -> bool:
         """Whether the anchors, if any, correct some of the model's landmarks instead of naming all that is wanted."""
         own = self._model.names
-        if given is None or not names:
+        if not names:
             return True
         if set(own) <= set(names):
             return False
@@ -139,13 +228,15 @@ class Tracker:
         moved = np.linalg.norm(anchor_points - automatic.points[:, [own.index(name) for name in names]], axis=-1)
         return bool(np.all(moved[is_set] < _CORRECTION_MM))
 
-    def _findings(self, task: TrackingTask, scan: ResampledScan, points: np.ndarray) -> dict[str, Any]:
-        """Where the ventricle lies, if the landmarks are those of a root that the model finds."""
-        root = self._find_root(task) if self._model.knows_ventricle and points.shape[1] > 1 else None
-        if root is None or np.linalg.norm(points[root.frames[0]].mean(axis=0) - root.points[0].mean(axis=0)) > 12:
-            return {}
-        towards = -scan.scan_to_ras[:, :3] @ rigid(self._model.locator.shape.pose(root.points[0], root.side))[:, 2]
-        return {"towards_ventricle_ras": towards.round(4).tolist()}
+    def _ventricle_near(self, task: TrackingTask, points: np.ndarray) -> np.ndarray | None:
+        """Its direction, if the points (T, N, 3) lie on a root that the model finds."""
+        root = self._find_root(task) if self._model.knows_ventricle else None
+        if (
+            root is None
+            or np.linalg.norm(points[root.frames[0]].mean(axis=0) - root.points[0].mean(axis=0)) > _ON_ROOT_MM
+        ):
+            return None
+        return -rigid(self._model.locator.shape.pose(root.points[0], root.side))[:, 2]
 
     def _nothing_found(self) -> LandmarkTrack:
         shape = len(self.recording.frames), len(self._model.names)
@@ -164,18 +255,30 @@ class Tracker:
     def _as_track(
         self, names: list[str], ras: np.ndarray, confidence: np.ndarray, anchored: np.ndarray, findings: dict[str, Any]
     ) -> LandmarkTrack:
-        times_s = self.recording.times_s
-        return LandmarkTrack.from_columns(
-            np.repeat(self.recording.frame_numbers, len(names)),
-            time_s=None if times_s is None else np.repeat(times_s, len(names)),
-            landmark=names * len(ras),
-            ras_r_mm=ras[..., 0].ravel(),
-            ras_a_mm=ras[..., 1].ravel(),
-            ras_s_mm=ras[..., 2].ravel(),
-            confidence=confidence.ravel(),
-            anchored=np.where(anchored.ravel(), "position", ""),
-            findings=findings,
+        return LandmarkTrack.at(
+            **self._columns(ras, confidence, anchored), landmark=names * len(ras), findings=findings
         )
+
+    def _as_contours(self, scan: ResampledScan, curves: dict[str, FollowedPoints]) -> Contours:
+        parts = [(*curve.in_ras(scan), curve.anchored) for curve in curves.values()]
+        ras, confidence, anchored = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        names, points = zip(
+            *((name, n) for name, curve in curves.items() for n in range(len(curve.names))), strict=True
+        )
+        return Contours.at(
+            **self._columns(ras, confidence, anchored), contour=names * len(ras), point=points * len(ras)
+        )
+
+    def _columns(self, ras: np.ndarray, confidence: np.ndarray, anchored: np.ndarray) -> dict[str, Any]:
+        """Those that both tables have, from arrays over frames and points."""
+        times_s, count = self.recording.times_s, ras.shape[1]
+        return {
+            "frame": np.repeat(self.recording.frame_numbers, count),
+            "time_s": None if times_s is None else np.repeat(times_s, count),
+            "ras_mm": ras,
+            "confidence": confidence.ravel(),
+            "anchored": np.where(anchored.ravel(), "position", ""),
+        }
 
 
 def track(

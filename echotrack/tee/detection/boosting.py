@@ -52,6 +52,17 @@ class Node:
             total += weight * below
         return total
 
+    def is_sound(self, feature_count: int) -> bool:
+        """Whether its arrays have the shapes that training gives, and ask only for features that exist."""
+        tables = len(self.votes)
+        shapes = self.features.shape, self.thresholds.shape, self.votes.shape, self.shares.shape
+        return (
+            shapes == ((tables, QUESTIONS), (tables, QUESTIONS), (tables, 2**QUESTIONS), (2,))
+            and self.features.dtype.kind == "i"
+            and bool(np.all((self.features >= 0) & (self.features < feature_count)))
+            and all(child.is_sound(feature_count) for child in self.children if child)
+        )
+
     def to_arrays(self, name: str) -> dict[str, np.ndarray]:
         arrays = {f"{name}.{part}": np.asarray(getattr(self, part)) for part in _PARTS}
         for side, child in zip("lr", self.children, strict=True):

@@ -28,6 +28,14 @@ def haar_pool(rng: np.random.Generator, count: int, reach_mm: int, step_mm: int)
     return (np.stack([low, high], axis=2) * step_mm).astype(np.int16)
 
 
+def is_haar_pool(pool: np.ndarray, reach_mm: int, step_mm: int) -> bool:
+    """Whether `haar_pool` could have made it."""
+    if pool.dtype != np.int16 or pool.shape[1:] != (2, 2, 3):
+        return False
+    low, high = pool[:, :, 0] // step_mm, pool[:, :, 1] // step_mm
+    return bool(np.all((-(reach_mm // step_mm) <= low) & (low < high) & (high <= reach_mm // step_mm + 1)))
+
+
 class Haar:
     """Haar features of one volume, at voxels that lie at least the pool's reach from its faces."""
 

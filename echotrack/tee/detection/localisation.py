@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import expit, logit
 
 from echotrack.tee.detection.boosting import FeatureReader, Node
-from echotrack.tee.detection.features import Haar, steerable
+from echotrack.tee.detection.features import Haar, is_haar_pool, steerable
 from echotrack.tee.detection.refinement import Stage
 from echotrack.tee.detection.shapes import Shape, handedness
 from echotrack.tee.image.sampling import affine, transform
@@ -40,6 +39,11 @@ def best(tree: Node, read: FeatureReader, hypotheses: np.ndarray, count: int) ->
     return hypotheses[np.argsort(-probability, kind="stable")[:count]]
 
 
+def spread(frame_count: int, count: int) -> list[int]:
+    """Up to `count` frames, evenly spaced from the first."""
+    return sorted({frame_count * n // count for n in range(count)})
+
+
 def with_orientations(positions: np.ndarray, orientations: np.ndarray) -> np.ndarray:
     return affine(orientations, positions[:, None]).reshape(-1, 3, 4)
 
@@ -67,6 +71,21 @@ class Locator:
     steerable_pool: np.ndarray
     trees: dict[str, Node]  # position, orientation, scale, and the verifier of refined poses
     stages: Sequence[Stage]  # from the widest reach to the finest
+
+    def is_sound(self, landmark_count: int) -> bool:
+        basis, pools = self.shape.basis, {"position": self.haar_pool}
+        return (
+            self.shape.mean.shape == (landmark_count, 3)
+            and basis.dtype.kind == "i"
+            and basis.shape in ((1,), (2,), (3,))
+            and bool(np.all((basis >= 0) & (basis < landmark_count)))
+            and self.orientations.shape[1:] == (3, 3)
+            and len(self.orientations) > 0
+            and self.steerable_pool.shape[1:] == (2, 3)
+            and is_haar_pool(self.haar_pool, POSITION_REACH_MM, STEPS_MM[1])
+            and all(tree.is_sound(len(pools.get(name, self.steerable_pool))) for name, tree in self.trees.items())
+            and all(stage.is_sound(landmark_count) for stage in self.stages)
+        )
 
     def positions(self, frame: Frame, breadth: int = 1) -> np.ndarray:
         """The likeliest centres of the root, (M, 3) in mm."""
@@ -110,24 +129,19 @@ class Locator:
             free &= self.shape.error(poses, poses[kept[-1]]) > apart_mm
         return poses[kept]
 
-    def find(self, frames: Sequence[Frame], threads: int | None) -> RootDetection | None:
-        """Searches two frames and, unless the answer is plain, three more widely. None if the sector is empty."""
-        if not frames[0].inside[2].any():
-            return None
+    def propose(self, frame: Frame, breadth: int = 1) -> np.ndarray:
+        """The three likeliest distinct poses (3, 3, 4) on one frame."""
+        poses = self.shape.pose(*self.refined(frame, breadth))
+        return self.distinct(poses[np.argsort(-self.verify(frame, poses), kind="stable")], _SAME_POSE_MM, 3)
 
-        def propose(key: int, breadth: int = 1) -> np.ndarray:
-            poses = self.shape.pose(*self.refined(frames[key], breadth))
-            return self.distinct(poses[np.argsort(-self.verify(frames[key], poses), kind="stable")], _SAME_POSE_MM, 3)
-
-        def spread(count: int) -> list[int]:
-            return sorted({len(frames) * n // count for n in range(count)})
-
-        first = list(thread_map(propose, spread(2), threads))
-        root = self._score_on_frames(frames, spread(4), np.concatenate(first), threads)
+    def find(self, frames: Sequence[Frame], threads: int | None) -> RootDetection:
+        """Searches two frames and, unless the answer is plain, three more widely."""
+        first = list(thread_map(lambda key: self.propose(frames[key]), spread(len(frames), 2), threads))
+        root = self._score_on_frames(frames, spread(len(frames), 4), np.concatenate(first), threads)
         if root.probability > 0.98 and root.rival < 0.3:
             return root
-        more = thread_map(partial(propose, breadth=4), spread(3), threads)
-        return self._score_on_frames(frames, spread(6), np.concatenate([*first, *more]), threads)
+        more = thread_map(lambda key: self.propose(frames[key], 4), spread(len(frames), 3), threads)
+        return self._score_on_frames(frames, spread(len(frames), 6), np.concatenate([*first, *more]), threads)
 
     def _score_on_frames(
         self, frames: Sequence[Frame], keys: list[int], proposals: np.ndarray, threads: int | None

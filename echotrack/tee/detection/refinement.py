@@ -25,6 +25,11 @@ class Stage:
     def _offsets(self) -> np.ndarray:
         return lattice(*(np.linspace(first, last, int(count)) for first, last, count in self.extent))
 
+    def is_sound(self, landmark_count: int) -> bool:
+        counts = self.extent[:, 2].astype(int)
+        fits = self.weights.shape == (counts.prod() + 1, 3 * landmark_count)
+        return self.extent.shape == (3, 3) and counts.min() >= 3 and fits
+
     def features(self, frame: Frame, poses: np.ndarray) -> np.ndarray:
         _, rows, columns = self.extent[:, 2].astype(int)
         return _local_contrast(frame.sample(1, poses, self._offsets), rows * columns, columns)

@@ -4,31 +4,47 @@ Every anchored frame is tracked from on its own, and a landmark's runs are blend
 anchor is met exactly and bends the track smoothly, and a new anchor costs only its own run.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from echotrack.errors import InputError
+from echotrack.measure.tee_landmarks import confidence_of, error_of
 from echotrack.tee.detection.landmarks import learn_from_one_frame
 from echotrack.tee.following import methods
 from echotrack.tee.following.methods import TrackingTask, Trajectories
-from echotrack.tracks import LandmarkTrack
 
 _TOGETHER_MM = 42.0  # landmarks farther apart than this are not taken to move as one
+_CONTRADICTION_MM = 8.0  # between an anchor and a sure run from another: three times the worst error on real scans
+_SURE = 0.5
+_SAME_SPOT_MM = 4.0
 
 
-def anchor_table(anchors: LandmarkTrack, frame_numbers: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The names, and the anchors' positions as (T, N, 3), NaN where there is none."""
-    names = anchors.names
+class Contradiction(NamedTuple):
+    """An anchor that lies far from where its landmark's main anchor leads. Frames count from the first tracked one."""
+
+    landmark: int
+    frame: int
+    main_frame: int
+    apart_mm: float
+    lies_on: int | None  # the other landmark that is there instead
+
+
+def anchor_table(
+    frames: np.ndarray, columns: Sequence[int], ras_mm: np.ndarray, frame_numbers: np.ndarray, names: Sequence[str]
+) -> np.ndarray:
+    """Anchors' positions as (T, names, 3), NaN where there is none."""
     table = np.full((len(frame_numbers), len(names), 3), np.nan)
-    for frame, name, point in zip(anchors.frame, anchors.landmark, anchors.ras_mm, strict=True):
-        if not name:
+    for frame, column, point in zip(frames, columns, ras_mm, strict=True):
+        if not names[column]:
             raise InputError(f"The anchor on frame {frame} has no landmark name; give each point one.")
-        cell = table[frame - frame_numbers[0], names.index(name)]
+        cell = table[frame - frame_numbers[0], column]
         if np.any(np.abs(cell - point) > 1e-6):
-            raise InputError(f"Frame {frame} has two different anchors for {name}; keep one.")
+            raise InputError(f"Frame {frame} has two different anchors for {names[column]}; keep one.")
         cell[:] = point
-    return names, table
+    return table
 
 
 class AnchoredRuns:
@@ -36,12 +52,12 @@ class AnchoredRuns:
         self._method, self._seed = method, seed
         self._kept: dict[tuple, Trajectories] = {}
 
-    def follow(self, task: TrackingTask, names: list[str], anchor_points: np.ndarray) -> dict[str, Trajectories]:
-        """Each landmark's points (T, 3) and confidence (T,), from its anchors `anchor_points` (T, N, 3)."""
+    def follow(self, task: TrackingTask, anchor_points: np.ndarray) -> tuple[Trajectories, list[Contradiction]]:
+        """From anchors (T, N, 3), which are NaN where there is none. Every landmark must have one."""
         is_set = np.isfinite(anchor_points[..., 0])
-        points, confidence, total = np.zeros(anchor_points.shape), np.zeros(is_set.shape), np.zeros(is_set.shape)
         # A landmark's main anchor is on the frame that has the most: the one that the user chose to start from.
         main = (is_set * is_set.sum(axis=1, keepdims=True)).argmax(axis=0)
+        paths: list[dict[int, Trajectories]] = [{} for _ in main]
         runs = {}
         for start in np.flatnonzero(is_set.any(axis=1)).tolist():
             for group in _groups(anchor_points[start]):
@@ -51,15 +67,18 @@ class AnchoredRuns:
                 part = replace(task, frames=task.frames[first:stop], intervals_s=task.intervals_s[first : stop - 1])
                 run = runs[key] = self._kept.get(key) or self._run(part, start - first, anchor_points[start, group])
                 for column, (n, span) in enumerate(zip(group, spans, strict=True)):
+                    path = paths[n][start] = Trajectories(np.zeros((len(is_set), 3)), np.zeros(len(is_set)))
                     rows = np.array(span)
-                    reliability = np.clip(run.confidence[rows - first, column], 0.02, 1)
-                    weight = reliability**2 / ((rows - start) ** 2 + 1e-9)
-                    points[rows, n] += weight[:, None] * run.points[rows - first, column]
-                    confidence[rows, n] += weight * reliability
-                    total[rows, n] += weight
+                    path.points[rows] = run.points[rows - first, column]
+                    path.confidence[rows] = np.clip(run.confidence[rows - first, column], 0.02, 1)
         self._kept = runs
-        points, confidence = points / total[..., None], confidence / total
-        return {name: Trajectories(points[:, n], confidence[:, n]) for n, name in enumerate(names)}
+        contradictions = _contradictions(
+            anchor_points, main, [own[start] for own, start in zip(paths, main, strict=True)]
+        )
+        points, confidence = np.empty(anchor_points.shape), np.empty(is_set.shape)
+        for n, own in enumerate(paths):
+            points[:, n], confidence[:, n] = _blend(own, any(one.landmark == n for one in contradictions))
+        return Trajectories(points, confidence), contradictions
 
     def _run(self, task: TrackingTask, start: int, points: np.ndarray) -> Trajectories:
         if len(task.frames) == 1:
@@ -67,10 +86,41 @@ class AnchoredRuns:
         if self._method == "flow":
             return methods.flow_alone(task, start, points)
         task.progress("Learning from the anchors", 0.0)
-        detector = learn_from_one_frame(task.frames[start], points, np.random.default_rng(self._seed))
+        rng = np.random.default_rng(self._seed)
         if self._method == "joint":
-            return methods.joint_from_anchors(task, detector, start, points)
+            return methods.joint_from_anchors(task, start, points, rng)
+        detector = learn_from_one_frame(task.frames[start], points, rng)
         return methods.papers_method(task, self._method, detector, points, np.eye(3), start)
+
+
+def nearness(starts: np.ndarray, count: int) -> np.ndarray:
+    """The weight (starts, frames) of an anchor on each of the frames `starts`."""
+    return 1 / ((np.arange(count) - starts[:, None]) ** 2 + 1e-9)
+
+
+def _blend(paths: dict[int, Trajectories], contradicted: bool) -> tuple[np.ndarray, np.ndarray]:
+    """One landmark's runs, by their starts. Between contradicting anchors lies no tissue, so there the nearest wins."""
+    points, confidence = (
+        np.array([own.points for own in paths.values()]),
+        np.array([own.confidence for own in paths.values()]),
+    )
+    weights = confidence**2 * nearness(np.array(list(paths)), points.shape[1])
+    weights /= weights.sum(axis=0)
+    mean = (weights[..., None] * points).sum(axis=0)
+    spread_mm = np.sqrt((weights * ((points - mean) ** 2).sum(axis=-1)).sum(axis=0))
+    # An anchor that merely corrects a run is more likely right than that run.
+    error_mm = np.hypot(error_of((weights * confidence).sum(axis=0)), spread_mm if contradicted else spread_mm / 2)
+    return points[weights.argmax(axis=0), np.arange(len(mean))] if contradicted else mean, confidence_of(error_mm)
+
+
+def _contradictions(anchor_points: np.ndarray, main: np.ndarray, paths: list[Trajectories]) -> list[Contradiction]:
+    found, followed = [], np.array([path.points for path in paths])
+    for frame, n in np.argwhere(np.isfinite(anchor_points[..., 0])).tolist():
+        apart = np.linalg.norm(followed[:, frame] - anchor_points[frame, n], axis=1)
+        lies_on = int(apart.argmin()) if apart.min() < _SAME_SPOT_MM else None
+        if apart[n] > _CONTRADICTION_MM and (paths[n].confidence[frame] >= _SURE or lies_on is not None):
+            found.append(Contradiction(n, frame, int(main[n]), float(apart[n]), lies_on))
+    return found
 
 
 def _span(is_set: np.ndarray, start: int, main: bool) -> range:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from echotrack.measure.tee_landmarks import confidence_of
+from echotrack.measure.tee_landmarks import CLICK_ERROR_MM, confidence_of
 from echotrack.progress import Progress, reporting
-from echotrack.tee.detection.landmarks import SEARCH_MM, Candidates, Detector
-from echotrack.tee.detection.localisation import Locator, RootDetection
+from echotrack.tee.contours.hinges import onto_edge, shifted
+from echotrack.tee.detection.landmarks import SEARCH_MM, Candidates, Detector, learn_from_one_frame
+from echotrack.tee.detection.localisation import RootDetection, spread
+from echotrack.tee.detection.model import Model
 from echotrack.tee.detection.shapes import rigid
 from echotrack.tee.following import belief, flow
 from echotrack.tee.following.motion import (
@@ -20,15 +23,18 @@ from echotrack.tee.following.motion import (
     register_to_median,
     some_clear_frames,
 )
-from echotrack.tee.image.sampling import untransform
 from echotrack.tee.image.scans import Frame
 from echotrack.threads import thread_map
 
 Result = TypeVar("Result")
 
-_NEAR_MM = 5  # how far from the image's own motion the joint method looks, where that motion is sure
-_DETECTED_FRAMES = 7  # with the motion known, more frames place a path no better
-_CONSENSUS_STAGES = (0, 0, 1, 1, 1, 1, 2, 2, 2, 2)  # enough to settle, wherever the search left the points
+_PLACING_FRAMES = 7  # with the motion known, more frames place a path no better
+_CONSENSUS_STAGES = (0, 1, 1, 2, 2)  # enough to settle, wherever the search left the points
+_UNREFINED_MM = 1.0  # the error of landmarks that only the regressions have placed, on phantoms
+_MISNAMED_MM = 3.0  # the error to expect for each unit of doubt about the pose
+_PATHFINDERS = 3  # of a group of anchors, how many get a tree: they only have to say where the whole group went
+# What `joint` may use. The accuracy benchmark leaves each out in turn.
+EVIDENCE = frozenset({"trees", "regressions", "edges"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,52 +113,60 @@ def flow_alone(task: TrackingTask, start: int, points: np.ndarray) -> Trajectori
     return Trajectories(tracked, confidence_of(np.sqrt(variance)))
 
 
-def joint_from_anchors(task: TrackingTask, detector: Detector, start: int, points: np.ndarray) -> Trajectories:
-    """The tissue that lies at `points` on frame `start`."""
-    motion = _compose(task, detector, start, points, np.eye(3))[0]
+def joint_from_anchors(task: TrackingTask, start: int, points: np.ndarray, rng: np.random.Generator) -> Trajectories:
+    """The tissue that lies at `points` (N, 3) on frame `start`."""
+    pathfinders = points[spread(len(points), _PATHFINDERS)]
+    learn = partial(learn_from_one_frame, task.frames[start], pathfinders, rng)
+    motion = _root_motion(task, learn, start, pathfinders, np.eye(3))
     tracked, match = follow_points(motion, points, task.threads)
-    return Trajectories(tracked, confidence_of(np.hypot(0.6, _tracking_error_mm(motion, match))))
+    return Trajectories(tracked, confidence_of(np.hypot(CLICK_ERROR_MM, _tracking_error_mm(motion, match))))
 
 
-def joint_from_model(task: TrackingTask, locator: Locator, detector: Detector, root: RootDetection) -> Trajectories:
-    """Image motion gives the shape of each landmark's path; the detections say where the path lies."""
-    start, side = root.frames[0], np.array([root.side])
+def joint_from_model(
+    task: TrackingTask, model: Model, root: RootDetection, evidence: frozenset[str] = EVIDENCE
+) -> Trajectories:
+    """Image motion gives the shape of each landmark's path. The regressions, which see the whole root, say where the
+    path lies; and the edge network puts a hinge on the wall."""
+    start, locator = root.frames[0], model.locator
     turn = rigid(locator.shape.pose(root.points[0], root.side))
-    motion, looked_at, chosen, probability = _compose(task, detector, start, root.points[0], turn)
-    weights = np.clip(motion.match[looked_at], 0.01, 1)[:, None] ** 2 * (0.3 + probability)
-    seen = (chosen + motion.carry(root.points[0])[looked_at]) / 2
-    points = motion.warps[start, :, 3] + _robust_mean(untransform(motion.warps[looked_at], seen), weights)
-    tracked, match = follow_points(motion, points, task.threads)
-    frames = [task.frames[t] for t in looked_at]
-    for stage in _CONSENSUS_STAGES:
-        seen = locator.stages[stage].apply(frames, locator.shape, tracked[looked_at, None], side)[:, 0]
-        tracked += _robust_mean(seen - tracked[looked_at], weights)
-    scatter = np.median(np.linalg.norm(seen - tracked[looked_at], axis=-1), axis=0)
-    placement = 0.4 + scatter + (1 - probability.mean(axis=0)) + 3 * (1 - root.probability + root.rival / 2)
-    return Trajectories(tracked, confidence_of(np.hypot(placement, _tracking_error_mm(motion, match))))
+    motion = _root_motion(task, (lambda: model.detector) if "trees" in evidence else None, start, root.points[0], turn)
+    tracked, match = follow_points(motion, root.points[0], task.threads)
+    clear = some_clear_frames(motion.match, _PLACING_FRAMES)
+    frames, weights = [task.frames[t] for t in clear], np.clip(motion.match[clear], 0.01, 1)[:, None] ** 2
+    seen = tracked[clear]
+    # Hinges that the network has squared up need only the finer regressions.
+    for stage in _CONSENSUS_STAGES[2 * model.on_edge :] if "regressions" in evidence else ():
+        seen = locator.stages[stage].apply(frames, locator.shape, tracked[clear, None], np.array([root.side]))[:, 0]
+        tracked += _robust_mean(seen - tracked[clear], weights)
+    scatter_mm = np.median(np.linalg.norm(seen - tracked[clear], axis=-1), axis=0)
+    placement_mm = np.full(len(scatter_mm), _UNREFINED_MM)
+    if model.on_edge and "edges" in evidence:
+        shifts, placement_mm = onto_edge(frames, tracked[clear], root.side)
+        tracked = shifted(tracked, root.side, shifts)
+    naming_mm = _MISNAMED_MM * (1 - root.probability + root.rival / 2)
+    squared = placement_mm**2 + scatter_mm**2 + naming_mm**2 + _tracking_error_mm(motion, match) ** 2
+    return Trajectories(tracked, confidence_of(np.sqrt(squared)))
 
 
-def _compose(
-    task: TrackingTask, detector: Detector, start: int, points: np.ndarray, turn: np.ndarray
-) -> tuple[RootMotion, np.ndarray, np.ndarray, np.ndarray]:
-    """The root's motion; and some frames, with the candidates chosen along that motion and their probabilities.
+def _root_motion(
+    task: TrackingTask, detector: Callable[[], Detector] | None, start: int, points: np.ndarray, turn: np.ndarray
+) -> RootMotion:
+    """Where the motion is unsure, the candidates that belief propagation chooses along it may correct it.
 
-    The frames are a few clear ones and those where the motion is unsure. There, the candidates may correct it.
+    Elsewhere the trees add nothing to the regressions and the edges, so `detector` is called only for such frames.
     """
     task.measure_contrast()
     motion = follow_root(task.frames, start, points.mean(axis=0), task.progress)
-    unsure = motion.match < np.clip(np.median(motion.match) - 0.25, 0.25, 0.45)
-    looked_at = np.union1d(some_clear_frames(motion.match, _DETECTED_FRAMES), np.flatnonzero(unsure))
-    predicted, reach = motion.carry(points)[looked_at], np.where(unsure[looked_at], SEARCH_MM, _NEAR_MM)
-    found = replace(task, frames=[task.frames[t] for t in looked_at]).detect(detector, predicted, turn, reach)
-    chosen, probability = belief.select_together(
-        found, predicted, np.diff(np.cumsum([0, *task.intervals_s])[looked_at])
-    )
+    unsure = np.flatnonzero(motion.match < np.clip(np.median(motion.match) - 0.25, 0.25, 0.45))
     hints = np.zeros((len(task.frames), 3))
-    hints[looked_at] = (probability[..., None] * (chosen - predicted)).sum(axis=1) / (
-        probability.sum(axis=1)[:, None] + 0.05
-    )
-    return register_to_median(motion, hints, task.threads), looked_at, chosen, probability
+    if detector and len(unsure):
+        predicted, some = motion.carry(points)[unsure], replace(task, frames=[task.frames[t] for t in unsure])
+        found = some.detect(detector(), predicted, turn, np.full(len(unsure), SEARCH_MM))
+        intervals_s = np.diff(np.cumsum([0, *task.intervals_s])[unsure])
+        chosen, probability = belief.select_together(found, predicted, intervals_s)
+        weights = probability / (probability.sum(axis=1, keepdims=True) + 0.05)
+        hints[unsure] = (weights[..., None] * (chosen - predicted)).sum(axis=1)
+    return register_to_median(motion, hints, task.threads)
 
 
 def _tracking_error_mm(motion: RootMotion, match: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from echotrack.tee.image.contrast import FLAT
-from echotrack.tee.image.sampling import by_axis, interpolate, lattice, place
+from echotrack.tee.image.sampling import by_axis, lattice, sample_in_sector
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
 _MOST_POINTS = 2000  # of a template: those with the steepest gradients
@@ -40,7 +40,7 @@ class GaussianWindow:
     def view(self, frame: Frame, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The greys under a warp, and which of them lie in the sector."""
         in_voxels = warp / STEPS_MM[self.level]
-        return _view(frame.contrast[self.level], frame.inside[self.level], in_voxels, self.offsets)
+        return sample_in_sector(frame.contrast[self.level], frame.inside[self.level], in_voxels, self.offsets, FLAT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,25 +121,6 @@ def _gradient(greys: np.ndarray, weights: np.ndarray, side: int, step_mm: float)
     return gradient, worth
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _view(
-    volume: np.ndarray, inside: np.ndarray, warp: np.ndarray, offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    points = place(warp, offsets)
-    greys, within = interpolate(volume, points, -1.0), np.empty(points.shape[1], np.bool_)
-    nearest, sector = np.zeros(len(greys), np.uint32), inside.reshape(-1)
-    for axis in range(3):
-        length = np.uint32(volume.shape[axis])
-        for p in range(len(greys)):
-            at = points[axis, p] + np.float32(0.5) if greys[p] >= 0 else np.float32(0)
-            nearest[p] = nearest[p] * length + np.uint32(np.int32(at))
-    for p in range(len(greys)):
-        within[p] = (greys[p] >= 0) & (sector[nearest[p]] > 0)
-    for p in range(len(greys)):
-        greys[p] = greys[p] if within[p] else np.float32(FLAT)
-    return greys, within
-
-
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _align(
     volume: np.ndarray,
@@ -161,7 +142,7 @@ def _align(
     match = 0.0
     for iteration in range(14):
         covered = whole = 1e-6
-        seen, within = _view(volume, inside, warp / voxel_mm, offsets)
+        seen, within = sample_in_sector(volume, inside, warp / voxel_mm, offsets, FLAT)
         for p in range(count):
             present[p] = weights[p] if within[p] else 0
             covered, whole = covered + present[p], whole + weights[p]

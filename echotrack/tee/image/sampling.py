@@ -63,6 +63,26 @@ def sample(volume: np.ndarray, poses: np.ndarray, offsets: np.ndarray, beyond: f
     return values
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def sample_in_sector(
+    volume: np.ndarray, inside: np.ndarray, pose: np.ndarray, offsets: np.ndarray, beyond: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The greys (P,) at `by_axis` offsets under one pose, and which of them lie where `inside` is set."""
+    points = place(pose, offsets)
+    greys, within = interpolate(volume, points, -1.0), np.empty(points.shape[1], np.bool_)
+    nearest, sector = np.zeros(len(greys), np.uint32), inside.reshape(-1)
+    for axis in range(3):
+        length = np.uint32(volume.shape[axis])
+        for p in range(len(greys)):
+            at = points[axis, p] + np.float32(0.5) if greys[p] >= 0 else np.float32(0)
+            nearest[p] = nearest[p] * length + np.uint32(np.int32(at))
+    for p in range(len(greys)):
+        within[p] = (greys[p] >= 0) & (sector[nearest[p]] > 0)
+    for p in range(len(greys)):
+        greys[p] = greys[p] if within[p] else np.float32(beyond)
+    return greys, within
+
+
 def resample(volume: np.ndarray, pose: np.ndarray, depth: int, rows: int, columns: int, beyond: float) -> np.ndarray:
     """A box whose voxel (k, j, i) is the volume at `pose` of (k, j, i)."""
     planes = affine(pose[:, :3], pose[:, 3] + np.arange(depth)[:, None] * pose[:, 0])

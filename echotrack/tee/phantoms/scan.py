@@ -17,12 +17,27 @@ from echotrack.tracks import HINGES, LandmarkTrack
 # Frozen: as many as the paper's test scans. Nothing is trained or tuned on these seeds.
 TEST_SEEDS = tuple(range(9000, 9026))
 
+WALL_HEIGHTS, WALL_RAYS = np.arange(-16.0, 45), 32  # in tissue coordinates
+
 _SCATTERER_CELLS, _SCATTERER_MM = 64, 0.7
 _NEAR_MM = 3.0
 # Over one beat from end-diastole: a sharp rise, then the return in early filling, diastasis and atrial contraction.
 _DESCENT = ([0, 0.05, 0.36, 0.43, 0.6, 0.82, 1], [0, 0.04, 1, 0.94, 0.36, 0.25, 0])
 _AORTIC_OPENING = ([0, 0.04, 0.1, 0.3, 0.38, 1], [0, 0, 1, 0.85, 0, 0])
 _MITRAL_OPENING = ([0, 0.43, 0.53, 0.72, 0.88, 1], [0, 0, 1, 0.35, 0.8, 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A recording and all that is true of it, in RAS millimetres. Without a root, the points are NaN."""
+
+    volumes: Volumes
+    hinges: np.ndarray  # (T, 3, 3)
+    wall: np.ndarray  # (T, WALL_HEIGHTS, WALL_RAYS, 3): the blood's edge, from the left hinge towards the right one
+    junction: int  # the sinotubular junction's row of `wall`
+    towards_ventricle: np.ndarray
+    phases: np.ndarray  # (T,): end-diastole is 0, and end-systole 0.38
+    opening: np.ndarray  # (T,): of the aortic valve, 0 to 1
 
 
 def phantom(
@@ -37,6 +52,26 @@ def phantom(
     `size` is the number of voxels along each axis, or along (K, J, I); the spacing follows from it. Without
     `frame_count` the recording lasts a little over a beat. With `root=False` the heart has no aortic root.
     """
+    simulation = simulate(seed, size, frame_count, root)
+    return simulation.volumes, true_track(simulation)
+
+
+def true_track(simulation: Simulation) -> LandmarkTrack:
+    volumes, root = simulation.volumes, np.isfinite(simulation.hinges).all()
+    return LandmarkTrack.at(
+        np.repeat(volumes.frame_numbers, 3),
+        simulation.hinges,
+        time_s=np.repeat(volumes.times_s, 3) if volumes.times_s is not None else None,
+        landmark=HINGES * len(volumes.frames),
+        confidence=float(root),
+        findings={"towards_ventricle_ras": simulation.towards_ventricle.tolist()} if root else {},
+    )
+
+
+def simulate(
+    seed: int, size: int | tuple[int, int, int] | None = None, frame_count: int | None = None, root: bool = True
+) -> Simulation:
+    """As `phantom`, with the whole wall of the root."""
     rng = np.random.default_rng([seed, 0])
     heart = anatomy.random_heart(rng, root)
     probe = _random_probe(rng, size)
@@ -60,12 +95,15 @@ def phantom(
     to_root = np.column_stack([probe_to_root, -probe_to_root @ centre])
 
     frames = np.zeros((len(phases), *probe.shape), np.uint8)
-    points = np.empty((len(phases), 3, 3))
+    angles = anatomy.hinge_angles(heart)
+    wall = anatomy.wall_points(heart, WALL_HEIGHTS, angles[0] + np.arange(WALL_RAYS) * 2 * np.pi / WALL_RAYS)
+    at_rest = np.vstack([anatomy.wall_points(heart, np.zeros(1), angles)[0], wall.reshape(-1, 3)])
+    points = np.empty((len(phases), *at_rest.shape))
     for frame, phase in enumerate(phases):
         noise = np.random.default_rng([seed, 1, frame])
         moved = motion * _during_beat(_DESCENT, phase)
         moved[1, 3] += 1.2 * np.sin(2 * np.pi * phase)  # the root returns by another path
-        points[frame] = _moved_hinges(heart, moved) @ root_to_probe.T + centre
+        points[frame] = _moved(heart.noise, moved, at_rest) @ root_to_probe.T + centre
         openings = float(_during_beat(_AORTIC_OPENING, phase)), float(_during_beat(_MITRAL_OPENING, phase))
         amplitude, echo, loss_db = _insonate(
             heart, probe.directions, probe.depths, to_root, moved, *openings, scatterers, frame, probe.specularity
@@ -81,17 +119,15 @@ def phantom(
 
     # As SlicerHeart loads a Philips export: the origin at the first voxel, and I, J, K along R, A, S.
     volumes = Volumes(frames=frames, times_s=times_s, ijk_to_ras=np.diag([*np.diag(probe.voxel_to_probe), 1.0]))
-    ras = (points - probe.voxel_to_probe[:, 3]).reshape(-1, 3) if root else np.full((points.size // 3, 3), np.nan)
-    aorta = root_to_probe[:, 2] / np.linalg.norm(root_to_probe[:, 2])
-    return volumes, LandmarkTrack.from_columns(
-        np.repeat(np.arange(len(phases)), 3),
-        time_s=np.repeat(times_s, 3),
-        landmark=HINGES * len(phases),
-        ras_r_mm=ras[:, 0],
-        ras_a_mm=ras[:, 1],
-        ras_s_mm=ras[:, 2],
-        confidence=float(root),
-        findings={"towards_ventricle_ras": (-aorta).tolist()} if root else {},
+    ras = points - probe.voxel_to_probe[:, 3] if root else np.full(points.shape, np.nan)
+    return Simulation(
+        volumes,
+        hinges=ras[:, :3],
+        wall=ras[:, 3:].reshape(len(phases), *wall.shape),
+        junction=int(np.abs(WALL_HEIGHTS - heart.sinus_height).argmin()),
+        towards_ventricle=-root_to_probe[:, 2] / np.linalg.norm(root_to_probe[:, 2]),
+        phases=phases,
+        opening=_during_beat(_AORTIC_OPENING, phases),
     )
 
 
@@ -147,15 +183,15 @@ def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | N
         directions=directions,
         sensitivity=(10 ** ((depth_gain[:, None, None] + beam_gain + seams) / 20)).astype(np.float32),
         haze=(10 ** (uniform(-45, -22) / 20) * np.exp(-depths / 15)[:, None, None]).astype(np.float32),
-        specularity=uniform(0.35, 0.9),
+        specularity=uniform(0.15, 0.9),
         scanner=speckle.Scanner(
-            pulse_sigma=uniform(0.7, 1.1),
-            beam_sigma=uniform(0.5, 0.95),
+            pulse_sigma=uniform(0.7, 1.3),
+            beam_sigma=uniform(0.5, 1.15),
             gain_db=uniform(-2, 5),
             dynamic_range_db=dynamic_range,
-            noise_db=uniform(-46, -25),
+            noise_db=uniform(-50, -25),
             smoothing_sigma=uniform(0.45, 0.9),
-            gamma=uniform(1.3, 2.3) * (dynamic_range / 36),
+            gamma=uniform(1.0, 2.3) * (dynamic_range / 36),
         ),
         shape=tuple(counts[::-1]),
         voxel_to_probe=np.column_stack([np.diag(spacing), (spacing - extent) / 2 * [1, 1, 0]]),
@@ -179,7 +215,7 @@ def _random_motion(rng: np.random.Generator, scale: float) -> np.ndarray:
     direction = rng.normal([0.1, 0.3, -1], [0.2, 0.2, 0])
     shift = direction / np.linalg.norm(direction) * rng.uniform(6, 14) / scale
     linear = Rotation.from_rotvec(rng.normal(0, 0.06, 3)).as_matrix() - np.eye(3)
-    linear += np.diag([*rng.uniform(0, 0.045, 2), rng.uniform(0, 0.08)])
+    linear += np.diag([rng.uniform(0, 0.04), rng.uniform(0, 0.07), rng.uniform(0, 0.08)])
     return np.column_stack([linear, shift])
 
 
@@ -198,11 +234,14 @@ def _side_lobe(probe: _Probe, point: np.ndarray, rng: np.random.Generator) -> np
     return rng.uniform(0.2, 0.9) * at_depth[:, None, None] * np.exp(-(aside**2).sum(axis=-1))
 
 
-def _moved_hinges(heart: Heart, moved: np.ndarray) -> np.ndarray:
-    at_rest = anatomy.hinges(heart)
+@njit(cache=True, nogil=True, fastmath=True)
+def _moved(noise: np.ndarray, moved: np.ndarray, at_rest: np.ndarray) -> np.ndarray:
+    """Where the tissue that lay at `at_rest` (P, 3) at end-diastole is now: the inverse of `_at_rest`."""
     points = at_rest.copy()
-    for _ in range(40):
-        points += at_rest - [_at_rest(heart.noise, moved, *point) for point in points]
+    for p in range(len(points)):
+        for _ in range(12):
+            for axis, was in enumerate(_at_rest(noise, moved, points[p, 0], points[p, 1], points[p, 2])):
+                points[p, axis] += at_rest[p, axis] - was
     return points
 
 
@@ -219,7 +258,7 @@ def _at_rest(noise: np.ndarray, moved: np.ndarray, x: float, y: float, z: float)
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _insonate(
     heart: Heart,
     directions: np.ndarray,
@@ -236,7 +275,7 @@ def _insonate(
     shape = (len(depths), directions.shape[0], directions.shape[1])
     amplitude, echo, loss_db = np.empty(shape, np.complex64), np.empty(shape, np.float32), np.empty(shape, np.float32)
     step, wrap = depths[1] - depths[0], _SCATTERER_CELLS - 1
-    before = np.zeros(shape[1:])
+    before, skipped = np.zeros(shape[1:]), np.zeros(shape[1:], np.int32)
     for k in range(shape[0]):
         for j in range(shape[1]):
             for i in range(shape[2]):
@@ -249,16 +288,23 @@ def _insonate(
                     to_root[1, 0] * a + to_root[1, 1] * b + to_root[1, 2] * c + to_root[1, 3],
                     to_root[2, 0] * a + to_root[2, 1] * b + to_root[2, 2] * c + to_root[2, 3],
                 )
-                inside, strength, calcified = tissue_at(heart, x, y, z, aortic_opening, mitral_opening)
-                # A surface echoes most where the beam meets it squarely, and drops out where they are parallel.
-                facing = min(abs(inside - before[j, i]) / step, 1.0)
-                before[j, i] = inside
-                surface = min(max(1.6 - inside / 2.5, 0.0), 1.0)
-                strength *= 1 + specularity * surface * (1.7 * facing * facing - 1)
-                solid = min(max(inside / 0.8 + 0.5, 0.0), 1.0)
-                echo[k, j, i] = heart.blood_echo + solid * strength
-                loss_db[k, j, i] = step * (0.22 * solid - 0.04 + 2.2 * calcified)
-                flowed = 0 if solid > 0 else 17 * frame + 5
+                if skipped[j, i] > 0:
+                    skipped[j, i] -= 1
+                    echo[k, j, i], loss_db[k, j, i] = echo[k - 1, j, i], loss_db[k - 1, j, i]
+                else:
+                    inside, strength, calcified = tissue_at(heart, x, y, z, aortic_opening, mitral_opening)
+                    # A surface echoes most where the beam meets it squarely, and drops out where they are parallel.
+                    facing = min(abs(inside - before[j, i]) / step, 1.0)
+                    before[j, i] = inside
+                    surface = min(max(1.6 - inside / 2.5, 0.0), 1.0)
+                    strength *= 1 + specularity * surface * (1.7 * facing * facing - 1)
+                    solid = min(max(inside / 0.8 + 0.5, 0.0), 1.0)
+                    echo[k, j, i] = heart.blood_echo + solid * strength
+                    loss_db[k, j, i] = step * (0.22 * solid - 0.04 + 2.2 * calcified)
+                    # Far from any surface the next samples are alike, which saves a third of the time.
+                    clear_mm = min(-inside - 1.5, 4.0) if inside < 0 else min(inside - 4.5, 2.0)
+                    skipped[j, i] = int(clear_mm / step)
+                flowed = 0 if before[j, i] > -0.4 else 17 * frame + 5
                 amplitude[k, j, i] = scatterers[
                     (int(x / _SCATTERER_MM + 999) + flowed) & wrap,
                     int(y / _SCATTERER_MM + 999) & wrap,

@@ -18,7 +18,11 @@ from echotrack.tracks import LandmarkTrack
 
 Result = TypeVar("Result")
 
-_MOST_VOLUMES = 2400  # beyond this, each case gives evenly spaced frames: more of one heart teach little
+# Of a large training set, each case gives evenly spaced frames: more of one heart teach little.
+_VOLUMES_OF_ALL_FRAMES, _FEWEST_PER_CASE = 1600, 3
+# What the samples of one round may fill. A tree has two rounds and copies them twice, so training stays within 4 GB.
+_ROUND_BYTES = 500 * 2**20
+_SAME_POINT_MM = 1.0  # a voxel
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class LabelledVolume:
 def cache_volumes(
     cases: Sequence[Case[Volumes, LandmarkTrack]], folder: Path, threads: int | None, progress: Progress
 ) -> list[LabelledVolume]:
-    per_case = max(_MOST_VOLUMES // len(cases), 2)
+    per_case = max(_VOLUMES_OF_ALL_FRAMES // len(cases), _FEWEST_PER_CASE)
 
     def write(number: int) -> list[LabelledVolume]:
         volumes, track = cases[number].load()
@@ -60,6 +64,7 @@ def cache_volumes(
             points = scan.from_ras(labels.points[row])
             if known[row].any() and not frame.in_sector(points).any():
                 continue  # nothing can be learnt from labels where there is no image
+            _refuse_coincident(labels.names, points, f"frame {labels.frames[row]} of {cases[number].subject}")
             named = {name: points[n] for n, name in enumerate(labels.names) if known[row, n]}
             written.append(LabelledVolume(number, folder / f"{number}-{row}", named, towards))
             with written[-1].path.open("wb") as file:
@@ -69,6 +74,13 @@ def cache_volumes(
 
     batches = reporting(thread_map(write, range(len(cases)), threads), len(cases), "Reading cases", progress)
     return [volume for batch in batches for volume in batch]
+
+
+def _refuse_coincident(names: list[str], points: np.ndarray, where: str) -> None:
+    together = np.argwhere(np.triu(np.linalg.norm(points[:, None] - points, axis=-1) < _SAME_POINT_MM, 1))
+    if len(together):
+        first, second = (names[n] for n in together[0])
+        raise InputError(f"On {where}, {first} and {second} lie on the same spot; correct that track, or leave it out.")
 
 
 def landmark_names(volumes: Sequence[LabelledVolume]) -> list[str]:
@@ -96,19 +108,28 @@ class TrainingSet:
         share = np.clip(np.sqrt(len(self.volumes) / 400), 0.2, 1)
         return tuple(max(round(share * count), min(count, 6)) for count in tables)
 
+    def one_of_each_case(self) -> "TrainingSet":
+        cases = np.array([volume.case for volume in self.volumes])
+        rows = np.unique(cases, return_index=True)[1]
+        return replace(self, volumes=[self.volumes[n] for n in rows], points=self.points[rows], poses=self.poses[rows])
+
     def each(
         self,
         stage: str,
         work: Callable[[Frame, np.ndarray, np.ndarray, np.random.Generator], Result],
         *,
         least: int = 1,
-        most: int | None = None,
+        bytes_each: int = 1,
         empty_too: bool = False,
     ) -> Iterator[Result]:
-        """`work(frame, points, pose, rng)` on the volumes: repeated to make `least` calls, or a draw of `most`."""
+        """`work(frame, points, pose, rng)` on the volumes: repeated to make `least` calls. If results of `bytes_each`
+        would not fit in memory, on a random draw of them."""
         key = [self.seed, *stage.encode()]
         usable = np.flatnonzero(np.isfinite(self.points[:, 0, 0]) | empty_too)
-        chosen = np.resize(np.random.default_rng(key).permutation(usable), np.clip(len(usable), least, most))
+        chosen = np.resize(
+            np.random.default_rng(key).permutation(usable),
+            np.clip(len(usable), least, max(_ROUND_BYTES // bytes_each, least)),
+        )
 
         def call(turn: int) -> Result:
             n = chosen[turn]

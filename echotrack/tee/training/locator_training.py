@@ -22,41 +22,51 @@ from echotrack.tee.training.labelled import TrainingSet
 Examples = tuple[np.ndarray, np.ndarray]
 Sampler = Callable[[Frame, np.ndarray, np.ndarray, np.random.Generator], Examples]
 
+_MOST_EXAMPLES = 62  # that a sampler draws from one volume
+_TRAINED_STIFFNESS = 6000  # the ridge that holds a trained regression: a few dozen volumes begin to move it
 _ANGLE_STEP = np.radians(24)
 # Margin and step of each refinement stage's lattice, and the size of the errors that it learns to undo.
 _STAGES_MM = ((15, 4.0, 3.0), (8, 2.6, 1.3), (8, 2.6, 0.7))
 
 
-def learn_locator(training: TrainingSet, shape: Shape, base: Locator | None, rate: float) -> Locator:
+def learn_locator(training: TrainingSet, shape: Shape) -> Locator:
+    """A search and a refinement for the landmarks of `shape`, from nothing."""
     rng = np.random.default_rng(training.seed)
-    seen = rigid(training.poses[np.isfinite(training.poses[:, 0, 0])])
-    if base:
-        locator = replace(base, trees=dict(base.trees), orientations=_orientations(seen, base.orientations))
-    else:
-        orientations = _orientations(seen, np.empty((0, 3, 3))) if len(shape.mean) > 1 else np.eye(3)[None]
-        pools = haar_pool(rng, 1200, POSITION_REACH_MM, STEPS_MM[1]), steerable_pool(rng, 1500, shape.mean)
-        locator = Locator(shape, orientations, *pools, {}, [untrained_stage(shape, *sizes[:2]) for sizes in _STAGES_MM])
-    stages = [_learn_stage(training, shape, stage, n, base is not None) for n, stage in enumerate(locator.stages)]
-    locator = replace(locator, stages=stages)
+    pools = haar_pool(rng, 1200, POSITION_REACH_MM, STEPS_MM[1]), steerable_pool(rng, 1500, shape.mean)
+    stages = [untrained_stage(shape, *sizes[:2]) for sizes in _STAGES_MM]
+    known = np.empty((0, 3, 3)) if len(shape.mean) > 1 else np.eye(3)[None]
+    return learn_search(training, learn_refinement(training, Locator(shape, known, *pools, {}, stages)), rng)
 
-    def fit_tree(name: str, tables: tuple[int, ...], cascade: int, *rounds: tuple[Sampler, int]) -> None:
+
+def learn_refinement(training: TrainingSet, locator: Locator) -> Locator:
+    """`locator` with its regressions fitted to the cases. Trained ones keep what the cases do not overrule."""
+    stages = [_learn_stage(training, locator.shape, stage, n) for n, stage in enumerate(locator.stages)]
+    return replace(locator, stages=stages)
+
+
+def learn_search(training: TrainingSet, base: Locator, rng: np.random.Generator, rate: float = 1.0) -> Locator:
+    """`base` with new trees or, if it has some, with those boosted further at `rate`, from 0 to 1."""
+    seen = rigid(training.poses[np.isfinite(training.poses[:, 0, 0])])
+    orientations = _orientations(seen, base.orientations) if len(base.shape.mean) > 1 else base.orientations
+    locator = replace(base, trees=dict(base.trees), orientations=orientations)
+
+    def fit_tree(name: str, tables: tuple[int, ...], cascade: int, *rounds: Sampler) -> None:
         """After the first round of examples, each is drawn with the tree of those before it."""
         batches: list[Examples] = []
-        for number, (sampler, most) in enumerate(rounds, start=1):
-            batches += training.each(
-                f"Learning the {name}, round {number}", sampler, least=12, most=most, empty_too=True
-            )
-            if base and number == len(rounds):
-                locator.trees[name] = boosting.adapt(base.trees[name], *stacked(batches), rate, rng)
-            elif not base:
+        for number, sampler in enumerate(rounds, start=1):
+            stage, size = f"Learning the {name}, round {number}", _MOST_EXAMPLES * len(base.steerable_pool)
+            batches += training.each(stage, sampler, least=12, bytes_each=size, empty_too=True)
+            if not base.trees:
                 sizes = tables if number == len(rounds) else (*tables[:1], 40)
                 locator.trees[name] = boosting.grow(*stacked(batches), training.rounds(sizes), rng, cascade)
+        if base.trees:
+            locator.trees[name] = boosting.adapt(base.trees[name], *stacked(batches), rate, rng)
 
     samplers = _Samplers(locator)
-    fit_tree("position", (12, 120, 80), 1, (samplers.any_positions, 1600), (samplers.false_positions, 1600))
-    fit_tree("orientation", (6, 24, 160, 80), 2, (samplers.any_orientations, 1600), (samplers.false_orientations, 800))
-    fit_tree("scale", (160,), 0, (samplers.scales, 800))
-    fit_tree("verifier", (400,), 0, (samplers.refined, 2400))
+    fit_tree("position", (12, 120, 80), 1, samplers.any_positions, samplers.false_positions)
+    fit_tree("orientation", (6, 24, 160, 80), 2, samplers.any_orientations, samplers.false_orientations)
+    fit_tree("scale", (160,), 0, samplers.scales)
+    fit_tree("verifier", (400,), 0, samplers.refined)
     return locator
 
 
@@ -152,7 +162,7 @@ def _orientations(seen: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def _learn_stage(training: TrainingSet, shape: Shape, stage: Stage, number: int, adapting: bool) -> Stage:
+def _learn_stage(training: TrainingSet, shape: Shape, stage: Stage, number: int) -> Stage:
     """Ridge regression, pulled towards the weights that `stage` already has."""
     error_mm, count = _STAGES_MM[number][2], 16
 
@@ -172,6 +182,8 @@ def _learn_stage(training: TrainingSet, shape: Shape, stage: Stage, number: int,
         features, wanted = (np.concatenate(part) for part in zip(*chunk, strict=True))
         gram += features.T @ features
         pull += features.T @ (wanted - features @ stage.weights).astype(np.float32)
-    gram[np.diag_indices_from(gram)] += 6000 if adapting else 500 + 0.4 * gram.diagonal().mean()
+    gram[np.diag_indices_from(gram)] += (
+        _TRAINED_STIFFNESS if stage.weights.any() else 500 + 0.4 * gram.diagonal().mean()
+    )
     change = linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), pull.astype(np.float32))
     return Stage(stage.extent, stage.weights + change)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +12,25 @@ from echotrack.errors import InputError
 from echotrack.io.models import ModelFile, read_model
 from echotrack.progress import Progress, silent
 from echotrack.recordings import Volumes
+from echotrack.tee.contours.hinges import aorta_side, onto_edge, shifted
+from echotrack.tee.contours.outlines import ring_poses
 from echotrack.tee.detection import boosting, landmarks
 from echotrack.tee.detection.features import haar_pool
 from echotrack.tee.detection.landmarks import Detector
 from echotrack.tee.detection.model import Model
-from echotrack.tee.detection.shapes import Shape, axes, choose_basis, rigid
+from echotrack.tee.detection.shapes import Shape, axes, choose_basis, handedness, rigid
+from echotrack.tee.following.finding import find_root
 from echotrack.tee.image.sampling import affine, lattice, untransform
 from echotrack.tee.image.scans import Frame
 from echotrack.tee.training.labelled import LabelledVolume, TrainingSet, cache_volumes, landmark_names
-from echotrack.tee.training.locator_training import learn_locator
+from echotrack.tee.training.locator_training import learn_locator, learn_refinement, learn_search
 from echotrack.threads import thread_map
 from echotrack.tracks import HINGES, LandmarkTrack
 
-_MOST_VOLUMES = 1600  # that one pass reads; each pass draws its own
+_MEDIAN_DEVIATION = 0.6745  # of a normal distribution, in standard deviations
+_SINGLE_FRAME_ERROR_MM = 0.9  # of the bundled hinges along one axis, on phantoms
+_CASES_TO_REFINE = 20  # with fewer, the regressions learn those hearts' own shapes
+_MISPLACED_MM, _MISPLACED_CASES = 10.0, 3
 
 
 def train(
@@ -53,23 +60,66 @@ def learn(
     points = np.array([[volume.points.get(name, np.full(3, np.nan)) for name in names] for volume in volumes])
     shown = np.isfinite(points[:, 0, 0])
     labelled = [volume for volume in volumes if volume.points]
-    basis = choose_basis(points[shown])
+    basis = base.locator.shape.basis if base else choose_basis(points[shown])
     sides = np.ones(len(volumes))
     sides[shown], knows_ventricle = _sides(labelled, points[shown], basis, base)
     unscaled = affine(axes(points[:, basis], sides), points.mean(axis=1))
     shape = base.locator.shape if base else Shape(basis, untransform(unscaled[shown], points[shown]).mean(axis=0))
     training = TrainingSet(volumes, points, shape.pose(points, sides), seed, threads, progress)
     case_count = len({volume.case for volume in volumes})
-    rate = case_count / (case_count + 10)  # how far the cases may overrule the base
-    locator = learn_locator(training, shape, base.locator if base else None, rate)
-    detector = _learn_detector(training, base.detector if base else None, rate)
+    if base:
+        model = _go_on_from(base, training, case_count)
+    else:
+        locator, detector = learn_locator(training, shape), _learn_detector(training, None, 1.0)
+        model = Model(names, locator, detector, knows_ventricle, False, np.zeros((len(names), 3)))
     trained_on = f"{len(volumes)} labelled volumes of {case_count} cases"
     metadata = {
         "name": f"TEE model from {case_count} cases",
         "trained_on": f"the bundled model's simulated volumes, then {trained_on}." if base else f"{trained_on}.",
         "unchecked": "It has not been checked on scanners, views or anatomy that its cases do not show.",
     }
-    return Model(names, locator, detector, knows_ventricle).to_file(metadata)
+    return model.to_file(metadata)
+
+
+def _go_on_from(base: Model, training: TrainingSet, case_count: int) -> Model:
+    """What the labels share is learnt as a convention, on top of the bundled hinges. Only the rest retrains anything.
+
+    A few cases cannot improve a search that already finds them, but they can upset it. So it learns only where it
+    fails on some of them, and the bundled search stays the first to be asked unless it misplaces several.
+    """
+
+    def examine(frame: Frame, points: np.ndarray, pose: np.ndarray, _: np.random.Generator) -> tuple[np.ndarray, float]:
+        """Where the labels lie from the bundled hinges, and how far from them the bundled search ends, if anywhere."""
+        side, root = float(handedness(pose)), find_root(base, [frame], 1)
+        hinges = base.locator.refine(frame, points[None], np.array([side]), (0, 0, 1, 1, 2, 2))
+        hinges = shifted(hinges, side, onto_edge([frame], hinges, side)[0])
+        offsets = (points - hinges[0]) @ ring_poses(hinges, side)[0, :, :3]
+        return offsets, np.linalg.norm(root.points[0] - points, axis=1).mean() if root else np.nan
+
+    some = training.one_of_each_case()
+    offsets, misses_mm = map(np.array, zip(*some.each("Trying the bundled model", examine), strict=True))
+    middle = np.median(offsets, axis=0)
+    scatter = np.median(np.abs(offsets - middle), axis=0) / _MEDIAN_DEVIATION
+    # As much of the offset as is more than chance. A single case's is partly the bundled model's own error there.
+    chance = np.maximum(scatter, _SINGLE_FRAME_ERROR_MM) ** 2 / len(offsets)
+    convention = middle * middle**2 / (middle**2 + 2 * chance)
+
+    sides = handedness(np.nan_to_num(training.poses))
+    points = training.points - convention @ rigid(training.poses).swapaxes(1, 2)
+    training = replace(training, points=points, poses=base.locator.shape.pose(points, sides))
+    rate = case_count / (case_count + 10)  # how far the cases may overrule the base
+    locator = learn_refinement(training, base.locator) if case_count >= _CASES_TO_REFINE else base.locator
+    searches, misplaced = [locator], misses_mm > _MISPLACED_MM
+    if (misplaced | np.isnan(misses_mm)).any():
+        searches.append(learn_search(training, locator, np.random.default_rng(training.seed), rate))
+    first, *others = searches[::-1] if misplaced.sum() >= max(_MISPLACED_CASES, misplaced.size / 10) else searches
+    return replace(
+        base,
+        locator=first,
+        fallbacks=others,
+        detector=_learn_detector(training, base.detector, rate),
+        convention=convention,
+    )
 
 
 def _sides(
@@ -83,13 +133,8 @@ def _sides(
         towards = np.array([volume.towards_ventricle for volume in volumes])
         return np.where((turns[..., 2] * towards).sum(axis=1) > 0, -1, 1), True
     if base:
-        locator, both = base.locator, np.array([1.0, -1])
-
-        def lead(frame: Frame, own: np.ndarray) -> float:
-            refined = locator.refine(frame, np.array([own, own]), both, (1, 2))
-            return np.log(locator.verify(frame, locator.shape.pose(refined, both))) @ both
-
-        evidence = np.array([lead(volume.frame(), own) for volume, own in zip(volumes, points, strict=True)])
+        found = (aorta_side([volume.frame()], own[None]) for volume, own in zip(volumes, points, strict=True))
+        evidence = np.array([side * probability for side, probability in found])
     else:
         # What differs between the two sides of the landmarks' plane looks alike in all cases, but for its sign.
         above = lattice(np.arange(-20, 21, 4), np.arange(-20, 21, 4), np.arange(2, 23, 4))
@@ -114,7 +159,8 @@ def _learn_detector(training: TrainingSet, base: Detector | None, rate: float) -
         def work(frame: Frame, points: np.ndarray, pose: np.ndarray, rng: np.random.Generator) -> list:
             return landmarks.examples(frame, points, rigid(pose), pool, negatives, rng, trees)
 
-        batches.extend(training.each(stage, work, least=12, most=_MOST_VOLUMES))
+        size = 2 * negatives * len(pool) * training.points.shape[1]
+        batches.extend(training.each(stage, work, least=12, bytes_each=size))
 
     def fit(tables: tuple[int, ...]) -> list[boosting.Node]:
         def one(landmark: int) -> boosting.Node:

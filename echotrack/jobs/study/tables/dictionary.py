@@ -19,7 +19,7 @@ OWN_COLUMNS = {
     "review_status": ("Review", "", "unreviewed, in progress, accepted or excluded."),
     "observer": ("Observer", "", "Whose reading the row follows."),
     "exclusion_reason": ("Reason for exclusion", "", "An excluded recording keeps its row, with no measurements."),
-    "advice": ("Advice", "", "What to try where nothing was found."),
+    "advice": ("Advice", "", "What to check, or to try where nothing was found."),
     "doubtful_frames": ("Doubtful frames", "", "How many frames are worth a second look."),
     **{f"spacing_{axis}_mm": (f"Spacing in {axis}", "mm", "From one pixel or voxel to the next.") for axis in "xyijk"},
     "spacing_source": ("Source of the spacing", "", "Or why it is unknown."),
@@ -44,10 +44,13 @@ OWN_COLUMNS = {
     "irregular": ("Irregular", "", "1 if the beat is early or late, else 0."),
     "Filename": ("Recording", "", "As `recording` in cohort.csv."),
     "Phase": ("Key frame", "", "ED, MS or ES on end-diastole, mid-systole and end-systole."),
-    "Valve": ("Valve", "", "Always aortic."),
+    "Valve": ("Valve", "", "aortic for the hinges and their annulus; else unknown, or the name of a user's curve."),
     "FrameNumber": ("Frame", "", "Counted from 0."),
     "LandmarkLabel": ("Landmark", "", "A landmark has no row on a frame where it is lost."),
     **{f"Landmark{axis}": (f"Position in {axis}", "mm", "RAS, in the volume's own frame.") for axis in "RAS"},
+    **{f"AnnulusContour{axis}": (f"Position in {ras}", "mm", "Of a point along the curve, in the volume's own frame.")
+       for axis, ras in zip("XYZ", "RAS", strict=True)},
+    "AnnulusContourLabel": ("Hinge", "", "L, R or N on the point nearest to the left, right or noncoronary hinge."),
 }
 # fmt: on
 
