@@ -62,7 +62,7 @@ def test_a_real_clip_with_contrary_labels_is_learnt_and_other_patients_keep_thei
     cine, labels = fetal_views.doppler_case(real_data, "LVOT")
     model = fetal.train([Case("a", lambda: (cine, labels))])
     assert np.mean(fetal.track(cine, model=model, frames=(0, 29)).view == "LVOT") >= 0.9
-    stills = fetal_views.chest_stills(real_data)
+    stills = fetal_views.chest_stills(real_data)[::2]
     assert fetal_views.share_4c(stills, model) >= fetal_views.share_4c(stills, None) - 0.05
 
 

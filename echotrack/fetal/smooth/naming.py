@@ -12,7 +12,7 @@ from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import steps_between
 from echotrack.fetal.smooth.anchoring import Anchors
 from echotrack.fetal.smooth.poses import LARGEST_SIZE_CHANGE, Poses, PoseSearch, straying
-from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, steadied
+from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, likely_fps, steadied
 from echotrack.fetal.smooth.templates import Templates, shared_out
 from echotrack.progress import Progress
 from echotrack.tracks import OTHER_VIEW
@@ -23,6 +23,9 @@ POSSIBLE = -2.5  # a view's log odds, from which the network's pose for it is be
 NEAR, ALIGNED = 0.5, 0.5  # radii and radians
 MIRROR_LOG_ODDS = 1.0  # less than this, on average, leaves the mirroring unknown
 LEAD_SMOOTHING_S = 0.2  # a view is plainer in some phases of the beat than in others
+LONGEST_BEAT_S = 0.55  # at 110 bpm
+FILLED_LOG_ODDS = 1.0  # a filled dip just beats `other`
+LARGEST_LIFT = 1.5  # simulated other planes score about -2, so a brief one stays `other`
 CHANGING_S = 0.1  # a change of view has no sharp moment
 
 
@@ -63,7 +66,7 @@ class Namer:
         own, known = found.log_odds.shape[1:]
         poses = np.concatenate([found.poses, np.repeat(places[:, None], 1 + len(anchored), axis=1)], axis=1)
         log_odds = np.full((*poses.shape[:2], len(views)), FORBIDDEN)
-        log_odds[:, :own, :known] = bounded(found.log_odds, *NETWORK_LOG_ODDS, 0.25)
+        log_odds[:, :own, :known] = bounded(self._through_the_beat(found.log_odds), *NETWORK_LOG_ODDS, 0.25)
         log_odds[:, own, views.index(OTHER_VIEW)] = 0
         oriented = np.broadcast_to(np.arange(poses.shape[1]) < own, poses.shape[:2]).copy()
         candidates = _Candidates(poses, log_odds, oriented, views)
@@ -73,6 +76,15 @@ class Namer:
         for slot, view in enumerate(anchored, start=own + 1):
             self._follow(candidates, slot, view, anchors, unanchored)
         return self._routed(candidates, found, visible)
+
+    def _through_the_beat(self, log_odds: np.ndarray) -> np.ndarray:
+        """Fills the dips, shorter than a beat, in each view's log odds: open valves or colour flow hide a view in
+        some phases, while the plane stays. A closing moves no boundary between views."""
+        best = log_odds.max(axis=1, keepdims=True)
+        closed = ndimage.grey_closing(best, size=(2 * round(LONGEST_BEAT_S * likely_fps(self.clip) / 2) + 1, 1, 1))
+        lift = np.clip(np.minimum(closed, FILLED_LOG_ODDS) - best, 0, LARGEST_LIFT)
+        sees_another = best.max(axis=2, keepdims=True) > np.maximum(best, 0)
+        return log_odds + np.where(sees_another, 0, lift)
 
     def _poses_at(self, places: np.ndarray, visible: np.ndarray, progress: Progress) -> Poses:
         resized = np.abs(np.log(places[:, 3] / self._places[:, 3])) > LARGEST_SIZE_CHANGE / 1.5
