@@ -36,7 +36,7 @@ class Stage(NamedTuple):
     seed: int
 
 
-ON_REAL_STILLS = Stage(1000, 2200, 1.0, 0, SEED)
+ON_REAL_STILLS = Stage(1000, 2200, 1.0, 0, SEED)  # it stops at a high rate, which the next stage brings down
 WITH_PHANTOMS = Stage(700, 700, 0.6, 4, SEED + 1)
 HEART_PLANES = ("3V", "LVOT", "3V", "4C", "RVOT", "3V", "short axis", "two chambers")
 PHANTOM_HEARTS, PHANTOM_OTHERS, FIRST_PHANTOM = 96, 70, 50_000  # the test phantoms' seeds lie far above

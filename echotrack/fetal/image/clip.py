@@ -1,7 +1,7 @@
 """A whole clip, reduced once and kept, for the method that uses later frames as well as earlier ones."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -13,9 +13,6 @@ from echotrack.fetal.parameters import NOMINAL_FPS
 from echotrack.progress import Progress, reporting
 from echotrack.recordings import Cine
 from echotrack.threads import thread_map
-
-RATE_LIMITS_BPM = (36, 350)  # a margin around the 40 to 320 that is promised
-PERIOD_LIMITS = (3, 90)  # frames for each beat, where there are no times
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +39,10 @@ class Clip:
     def __len__(self) -> int:
         return len(self.frames)
 
-    @property
+    @cached_property
     def fps(self) -> float:
         """For sizing windows in time. It never reaches a result."""
         return NOMINAL_FPS if self.times_s is None or len(self) < 2 else float(1 / np.diff(self.times_s).mean())
-
-    @property
-    def period_limits(self) -> tuple[float, float]:
-        """The fewest and most frames that a beat may take."""
-        if self.times_s is None:
-            return PERIOD_LIMITS
-        most, fewest = (60 * self.fps / rate_bpm for rate_bpm in RATE_LIMITS_BPM)
-        return max(fewest, PERIOD_LIMITS[0]), max(most, 2 * PERIOD_LIMITS[0])
 
     def patch(self, frame: int, pose: np.ndarray, half_width: float, size: int) -> np.ndarray:
         """(size, size) float32, reaching `half_width` radii from the pose, whose orientation points along +x."""

@@ -76,7 +76,8 @@ def _beat(clip: Clip, candidates: Candidates, region: Region) -> _Beat | None:
 
 def _searched(clip: Clip, threads: int | None, progress: Progress) -> dict[int, list[Sighting]]:
     """The sightings in some frames, which lie closer together where the heart comes, goes or changes size."""
-    frames = sorted({*range(0, len(clip), search_interval(clip)), len(clip) - 1})
+    interval = search_interval(clip)
+    frames = sorted({*range(0, len(clip), interval), len(clip) - 1})
 
     def search(turn: int) -> list[Sighting]:
         tiles = [turn % len(TILES)] if len(frames) > len(TILES) else range(len(TILES))
@@ -88,9 +89,11 @@ def _searched(clip: Clip, threads: int | None, progress: Progress) -> dict[int, 
     def second_look(frame: int) -> list[Sighting]:
         """A small heart is in only one tile, so what the frames around saw is looked for here too."""
         own = found[frame] if frame in found else picture.search(clip.frames[frame], ())
-        nearby = [at for at in found if at != frame and abs(at - frame) < len(TILES) * search_interval(clip)]
+        if _best(own) > SURE:
+            return own
+        nearby = [at for at in found if at != frame and abs(at - frame) < len(TILES) * interval]
         source = max(nearby, key=lambda at: min(_best(found[at]), SURE) - abs(at - frame) / len(clip), default=frame)
-        if source == frame or _best(own) > SURE or _best(found[source]) < PLAUSIBLE:
+        if source == frame or _best(found[source]) < PLAUSIBLE:
             return own
         place = clip.probe.carried(found[source][0].place, source, frame)
         return picture.distinct([*own, picture.look_again(clip.frames[frame], place)])
