@@ -38,7 +38,7 @@ def all_views(data: Path) -> list[tuple[list[Chest], float]]:
     rng = np.random.default_rng(SEED)
     focus, routine, phantoms = focus_stills(data), routine_stills(data), list(map(phantom_still, PHANTOM_SEEDS))
     zoomed = [zoomed_in(chest, rng) for chest in (*focus, *focus, *routine)]
-    return [(focus, 0.58), (routine, 0.2), (zoomed, 0.09), (phantoms, 0.13)]
+    return [(focus, 0.54), (routine, 0.18), (zoomed, 0.09), (phantoms, 0.19)]
 
 
 def learn_all_views(network: StructuresNetwork, data: Path) -> None:

@@ -14,7 +14,7 @@ from echotrack.scene.layers import CLOSED_CURVE, CURVE, POINTS, Figure, Style
 from echotrack.scene.reading import Drawing
 from echotrack.tracks.fetal import OUTLINE_POINTS, FetalTrack, Outlines, Structures, short_name
 
-POINT_STYLE = Style("structures", POINTS, POINT_COLOUR, glyph_scale=1.5, draggable=True, in_3d=False)
+POINT_STYLE = Style("structures", POINTS, POINT_COLOUR, glyph_scale=1.5, text_scale=2.4, draggable=True, in_3d=False)
 OUTLINE_STYLES = {
     name: Style(f"{name} outline", CLOSED_CURVE, colour, glyph_scale=1.2, draggable=True, in_3d=False)
     for name, colour in (("heart", HEART_COLOUR), ("chest", CHEST_COLOUR))

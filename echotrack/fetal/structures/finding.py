@@ -13,7 +13,7 @@ from echotrack.fetal.structures.tissue import NO_POINTS, SAME_SCENE
 
 # Key frames that share one sighting. More would be quicker, but the plane drifts as the probe is held.
 LONGEST_SCENE = 12
-LOOKS_IN_ALL, LOOKS_LIMITS = 32, (2, 8)  # for a recording, and for each of its scenes
+LOOKS_IN_ALL, LOOKS_LIMITS = 18, (2, 8)  # for a recording, and for each of its scenes
 
 Scene = tuple[tuple[int, Similarity], ...]  # key frames, each with the motion from the first
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from echotrack.fetal.structures.motion import NEUTRAL_GREY, Similarity, weighted_shifts
+from echotrack.fetal.structures.motion import NEUTRAL_GREY, Similarity, shifts_to
 from echotrack.fetal.structures.tissue import LONGEST_CORRECTION, PATCH_PX, RADIUS_PX, Tissue
 
 SIZE_PX = 136  # 1.8 radii each way from the crux
@@ -48,19 +48,18 @@ class MeanBeat:
 
         `sources` has the points on key frames. `anchors`, (frames, points) or NaN, bend their whole path.
         """
-        first = (
-            round(np.angle(np.exp(1j * PHASES[[self._step_of(frame) for frame in sources]]).sum()) / PHASES[1]) % STEPS
-        )
+        usual_phase = np.angle(np.exp(1j * PHASES[list(map(self._step_of, sources))]).sum())
+        first = round(usual_phase / PHASES[1]) % STEPS
         placed = np.array([self._in_mean(frame, points, with_chest, first) for frame, points in sources.items()])
         start = np.nanmedian(placed.real, axis=0) + 1j * np.nanmedian(placed.imag, axis=0)
         loop, drift = self._loop(first, start, with_chest)
         self._bend(loop, first, anchors, with_chest)
-        return np.array([self._on_frame(frame, loop[self._step_of(frame)], with_chest) for frame in self.frames]), drift
+        return self._on_frames(loop, np.array(self.frames), with_chest), drift
 
     def carry(self, source: int, target: int, points: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
         """Points of one frame, on another."""
         loop, _ = self._loop(self._step_of(source), self._in_mean(source, points, with_chest), with_chest)
-        return self._on_frame(target, loop[self._step_of(target)], with_chest)
+        return self._on_frames(loop, np.array([target]), with_chest)[0]
 
     def _loop(self, first: int, points: np.ndarray, with_chest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(STEPS, points): the mean of the paths forwards and backwards round the beat, each closed."""
@@ -69,7 +68,7 @@ class MeanBeat:
             steps = (first + direction * np.arange(STEPS + 1)) % STEPS
             chain = [points]
             for source, target in pairwise(steps):
-                chain.append(self._moved(self._soft[source], self._soft[target], chain[-1], with_chest, MEAN_DAMPING))
+                chain.extend(self._moved(self._soft[source], [self._soft[target]], chain[-1], with_chest, MEAN_DAMPING))
             in_diastole = np.sin(PHASES[steps[:-1]] + direction * PHASES[1] / 2) < 0
             weights = np.where(in_diastole, DIASTOLE_DRIFT, 1)
             elapsed = (np.cumsum(weights) - weights) / weights.sum()
@@ -92,25 +91,28 @@ class MeanBeat:
 
     def _in_mean(self, frame: int, points: np.ndarray, with_chest: np.ndarray, step: int | None = None) -> np.ndarray:
         mean = self._means[self._step_of(frame) if step is None else step]
-        return self._moved(self._picture(frame), mean, self._to_mean[frame](points), with_chest, FRAME_DAMPING)
+        return self._moved(self._picture(frame), [mean], self._to_mean[frame](points), with_chest, FRAME_DAMPING)[0]
 
-    def _on_frame(self, frame: int, points: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
-        moved = self._moved(self._means[self._step_of(frame)], self._picture(frame), points, with_chest, FRAME_DAMPING)
-        return self._to_mean[frame].inverse(moved)
+    def _on_frames(self, loop: np.ndarray, frames: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
+        steps, moved = self._steps[frames - self.frames.start], np.zeros((len(frames), loop.shape[1]), complex)
+        for step in np.unique(steps):
+            pictures = list(map(self._picture, frames[steps == step]))
+            moved[steps == step] = self._moved(self._means[step], pictures, loop[step], with_chest, FRAME_DAMPING)
+        return np.array([self._to_mean[frame].inverse(points) for frame, points in zip(frames, moved, strict=True)])
 
     def _picture(self, frame: int) -> np.ndarray:
         return self._aligned[frame - self.frames.start].astype(np.float32)
 
     def _moved(
-        self, source: np.ndarray, target: np.ndarray, points: np.ndarray, with_chest: np.ndarray, damping: float
+        self, source: np.ndarray, targets: list[np.ndarray], points: np.ndarray, with_chest: np.ndarray, damping: float
     ) -> np.ndarray:
-        """A point stays where it is if it goes with the chest, lies outside the pictures, or has no match nearby."""
+        """(targets, points). One stays where it is if it goes with the chest, lies outside the pictures, or has no match nearby."""
         from_middle = points - SIZE_PX * (0.5 + 0.5j)
         own = (np.maximum(np.abs(from_middle.real), np.abs(from_middle.imag)) < SIZE_PX / 2) & ~with_chest
-        moved = points.copy()
+        moved = np.tile(points, (len(targets), 1))
         if own.any():
-            shifts = weighted_shifts(source, target, points[own], self._liveliness, damping)
-            moved[own] += np.where(np.abs(shifts) < LONGEST_CORRECTION * RADIUS_PX, shifts, 0)
+            shifts = shifts_to(source, targets, points[own], self._liveliness, damping)
+            moved[:, own] += np.where(np.abs(shifts) < LONGEST_CORRECTION * RADIUS_PX, shifts, 0)
         return moved
 
     def _align(self, tissue: Tissue, frame: int) -> np.ndarray:

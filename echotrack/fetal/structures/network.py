@@ -59,8 +59,8 @@ def sighting(
         chest_radius = np.clip(chest.radius, *np.multiply(CHEST_RADII_LIMITS, radius))
         framing = Similarity(chest_radius / WINDOW_CHEST_RADIUS_PX, chest.centre)
     maps = _maps(pictures, frames, framing, looks)
-    places, chances = np.array([_peak(chances) for chances in maps.mean(axis=0)[len(OUTLINES) :]]).T
-    positions, confidences = [framing(places)], [chances.real]
+    places, chances = _points(maps.mean(axis=0)[len(OUTLINES) :])
+    positions, confidences = [framing(places)], [chances]
     crux, apex = positions[0][:2]
     for masks in maps.swapaxes(0, 1)[: len(OUTLINES)]:
         outline = _ellipse(masks.mean(axis=0), framing)
@@ -101,6 +101,20 @@ def _window(pictures: Pictures, frame: int, framing: Similarity) -> np.ndarray:
     from_window = Similarity(1, -(WINDOW_PX - 1) * (0.5 + 0.5j)).then(framing).then(to_source)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(source, from_window.matrix, (WINDOW_PX, WINDOW_PX), flags=flags).astype(np.float32)
+
+
+def _points(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each structure's place in the window and its chance. The valves' ends lie on opposite sides of the septum."""
+    peaks = list(map(_peak, maps))
+    (crux, _), (apex, _) = peaks[:2]
+    clockwise = (((CELLS - crux) * np.conj(apex - crux)).imag > 0).reshape(maps.shape[1:])
+    mitral, tricuspid = maps[VALVE_ENDS]
+    leaning = mitral - tricuspid
+    mitral_side = clockwise if leaning[clockwise].sum() > leaning[~clockwise].sum() else ~clockwise
+    for index, side in zip(VALVE_ENDS, (mitral_side, ~mitral_side), strict=True):
+        peaks[index] = _peak(maps[index] * side)
+    places, chances = zip(*peaks, strict=True)
+    return np.array(places), np.array(chances)
 
 
 def _peak(chances: np.ndarray) -> tuple[complex, float]:

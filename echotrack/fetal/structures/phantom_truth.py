@@ -12,13 +12,14 @@ from echotrack.tracks.fetal import FOUR_CHAMBERS, OUTLINE_POINTS, FetalTrack
 
 # In heart coordinates, along + i across: the leaflets' hinges in `anatomy`.
 CRUX, MITRAL_END, TRICUSPID_END = 0.02, -0.02 + 0.66j, 0.06 - 0.7j
+MUSCLE = 1  # its place among the heart's parts. The pericardium before it is varied apart, and may lie hidden under it
 RIBS, VERTEBRAL_BODY, DESCENDING_AORTA = 2, -5, -1  # their places among the chest's parts
 ITERATIONS = 40
 
 
 def true_positions(scan: SimulatedScan, frame: int) -> np.ndarray:
     """(23,) x + iy in pixels, y down: the seven structures, then the points of the heart's and the chest's outline."""
-    wall = _ellipse(scan.fetus.heart(FOUR_CHAMBERS, scan.instants[frame])[0])
+    wall = _ellipse(scan.fetus.heart(FOUR_CHAMBERS, scan.instants[frame])[MUSCLE])
     chest = scan.chests[FOUR_CHAMBERS]
     spine, aorta = (_ellipse(chest[index]).centre for index in (VERTEBRAL_BODY, DESCENDING_AORTA))
     structures = [CRUX, *wall.crossings(CRUX, 1), MITRAL_END, TRICUSPID_END, spine, aorta]

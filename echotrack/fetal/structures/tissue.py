@@ -144,7 +144,7 @@ class Tissue:
         starts = around[self.pictures.in_scan(around)]
         if len(starts) == 0:
             return guess, 0.0
-        ends = matched(before.texture, after.texture, before.to_patch(starts), after.to_patch(guess(starts)), levels=3)
+        ends = matched(before.texture, after.texture, before.to_patch(starts), after.to_patch(guess(starts)), levels=2)
         motion, agreement, _ = self._match(target, after.to_patch, guess, starts, ends, *NO_POINTS, LONGEST_STEP)
         return motion, agreement
 
