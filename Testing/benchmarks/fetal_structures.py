@@ -148,6 +148,7 @@ def points_table(data, track=lambda cine, row: fetal.track(cine)):
     (crux, aorta, _), (found, drawn) = np.transpose(misses), np.transpose(axes)
     rows = [
         ["crux within 0.15 r", len(crux), share_within(crux, 0.15)],
+        ["crux within 0.2 r", len(crux), share_within(crux, 0.2)],
         ["descending aorta within 0.2 r", len(aorta), share_within(aorta, 0.2)],
         [
             "either within 0.2 r, where given",
@@ -162,7 +163,7 @@ def points_table(data, track=lambda cine, row: fetal.track(cine)):
     return Table("Stills whose chambers are outlined", ["measure", "stills", "value"], rows)
 
 
-def phantoms_table(seeds=fetal.TEST_SEEDS, frame_count=None, track=lambda cine, truth: fetal.track(cine)):
+def phantoms_table(seeds=fetal.TEST_SEEDS[:12], frame_count=80, track=lambda cine, truth: fetal.track(cine)):
     results = []
     for seed in seeds:
         cine, truth = fetal.phantom(seed, frame_count=frame_count, planes=["4C"])

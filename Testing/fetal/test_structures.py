@@ -17,7 +17,7 @@ from echotrack.fetal.structures.learning import learn_points
 from echotrack.fetal.structures.phantom_truth import true_track
 from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.recordings import Cine
-from echotrack.tracks.fetal import FetalTrack, Outlines, Structures
+from echotrack.tracks.fetal import STRUCTURES, FetalTrack, Outlines, Structures
 
 SIZE, RADIUS = (320, 256), 40
 
@@ -46,6 +46,24 @@ def path(track, name):
 def placed(frames, name, positions):
     table = Structures.from_columns(frames, landmark=name, x_px=np.real(positions), y_px=np.imag(positions))
     return replace(FetalTrack.from_columns([]), companions={"structures": table.all_anchored()})
+
+
+def still_heart(row):
+    centre = {"x_px": float(row["crux_x"]), "y_px": float(row["crux_y"])}
+    return FetalTrack.from_columns(0, visible=1, view="4C", radius_px=float(row["radius_px"]), **centre)
+
+
+def test_a_phantoms_structures_are_found_followed_and_measured():
+    cine, heart, truth = scanned()
+    track = warm_tracker().added_to(heart)
+    for name in STRUCTURES:
+        assert np.abs(path(track, name) - path(truth, name)).max() < 0.2 * RADIUS, name
+    found, true = (checks.measured(one, cine.mm_per_pixel)[1] for one in (track, truth))
+    for name in ("tapse_mm", "mapse_mm"):
+        assert found[name] == pytest.approx(true[name], abs=0.4)
+    for name in ("heart_length_mm", "heart_width_mm"):
+        assert found[name] == pytest.approx(true[name], rel=0.05)
+    assert found["cardiac_axis_deg"] == pytest.approx(true["cardiac_axis_deg"], abs=7)
 
 
 def test_a_point_follows_a_known_motion_to_a_fraction_of_a_pixel_without_drift():
@@ -166,3 +184,19 @@ def test_accepted_points_are_learnt():
     assert misses[1] < 0.6 * misses[0]
     with pytest.raises(InputError, match="damaged"):
         tracker_of(cine, {**learnt, "places": learnt["places"][1:]})
+
+
+def test_real_outlines_and_points(real_data):
+    def track(cine, row):
+        return tracker_of(cine).added_to(still_heart(row))
+
+    overlaps, errors = [], []
+    for cine, row in list(checks.stills(real_data))[::2]:
+        (view, summary), (heart, chest) = checks.measured(track(cine, row)), checks.drawn_ellipses(row)
+        overlaps.append([checks.overlap(view.heart[0], heart), checks.overlap(view.chest[0], chest)])
+        errors.append(summary["cardiothoracic_area_ratio"] - (heart.radius / chest.radius) ** 2)
+    assert (np.mean(overlaps, axis=0) >= (0.85, 0.9)).all()
+    assert np.mean(np.abs(errors)) <= 0.02
+    figures = {name: value for name, _, value in checks.points_table(real_data, track).rows}
+    assert min(figures["crux within 0.2 r"], figures["descending aorta within 0.2 r"]) >= 0.85
+    assert figures["axis, median error"] <= 8

@@ -20,6 +20,7 @@ from echotrack.tracks import FetalTrack
 OFF_PHASE_FRAMES = 100  # an anchor at end-systole counts as so much further from a key frame than one at end-diastole
 DOUBTFUL_DRIFT = 0.3  # radii in one beat, at which confidence is halved
 UNMATCHED_CONFIDENCE = 0.4  # of a point that only the heart's track carried to a frame
+KEPT_MEAN_BEATS = 32  # 5 MB each
 SHADOW_SHARE = 0.25  # of a point's usual brightness
 
 
@@ -99,8 +100,6 @@ class Follower:
     def fill(self, paths: Paths, anchors: np.ndarray, with_chest: np.ndarray, sight: Sight) -> None:
         """Completes `paths` on one sight from its key frames. They pass through `anchors`, (frames, points) or NaN."""
         known = np.flatnonzero(np.isfinite(paths.positions[sight.keys]).any(axis=0))
-        if len(known) == 0:
-            return
         block = np.ix_(np.array(sight.frames), known)
         on_keys, fixed = {key: paths.positions[key, known] for key in sight.keys}, anchors[block]
         if sight.is_beating:
@@ -126,9 +125,11 @@ class Follower:
             key,
             np.array([self.poses.centres[rows], self.poses.radii[rows], self.phases[rows]]).tobytes(),
         )
-        if made_from not in self.mean_beats:
-            self.mean_beats[made_from] = MeanBeat(self.tissue, sight.frames, key, self.phases[rows])
-        return self.mean_beats[made_from]
+        mean = self.mean_beats.get(made_from) or MeanBeat(self.tissue, sight.frames, key, self.phases[rows])
+        self.mean_beats[made_from] = mean
+        for oldest in list(self.mean_beats)[:-KEPT_MEAN_BEATS]:
+            self.mean_beats.pop(oldest, None)
+        return mean
 
     def _frame_by_frame(
         self, sight: Sight, on_keys: dict[int, np.ndarray], with_chest: np.ndarray

@@ -13,13 +13,14 @@ from echotrack.fetal.structures.following import Follower, followers_of
 from echotrack.fetal.structures.learnt import LearntPoints, heart_frame, side_of
 from echotrack.fetal.structures.mean_beat import MeanBeat
 from echotrack.fetal.structures.network import VALVE_ENDS, Sighting, sighting
+from echotrack.fetal.structures.sights import Sight
 from echotrack.fetal.structures.tissue import Pictures
 from echotrack.progress import Progress, reporting, silent
 from echotrack.recordings import Cine
 from echotrack.threads import thread_map
 from echotrack.tracks.fetal import FOUR_CHAMBERS, STRUCTURES, FetalTrack
 
-KEPT_SIGHTINGS, KEPT_MEAN_BEATS = 512, 32
+KEPT_SIGHTINGS = 512
 
 
 class StructureTracker:
@@ -48,8 +49,6 @@ class StructureTracker:
                 self._find(follower, track, columns, paths, progress)
             follower.place(paths, given, columns.with_chest)
             self._follow(follower, given, columns, paths, progress)
-        for oldest in list(self._mean_beats)[:-KEPT_MEAN_BEATS]:
-            del self._mean_beats[oldest]
         return overlaid(replace(track, companions=columns.companions(track, paths)), anchors)
 
     def _find(self, follower: Follower, track: FetalTrack, columns: Columns, paths: Paths, progress: Progress) -> None:
@@ -87,13 +86,20 @@ class StructureTracker:
     def _follow(
         self, follower: Follower, given: np.ndarray, columns: Columns, paths: Paths, progress: Progress
     ) -> None:
-        filling = thread_map(partial(follower.fill, paths, given, columns.with_chest), follower.sights, self._threads)
-        list(reporting(filling, len(follower.sights), "Following the structures", progress))
-        for sight in follower.sights:
+        def read_in_order(sight: Sight) -> Sight:  # following goes both ways, and a video is slow to read backwards
+            for frame in sight.frames:
+                follower.tissue.patch(frame)
+            return sight
+
+        def follow(sight: Sight) -> None:
+            follower.fill(paths, given, columns.with_chest, sight)
             shown = paths.positions[sight.frames.start : sight.frames.stop]
-            if np.isfinite(shown).any():
-                unseen = follower.in_shadow(paths.positions, sight) | ~self._pictures.in_scan(shown)
-                shown[unseen & ~columns.on_outline] = np.nan
+            unseen = follower.in_shadow(paths.positions, sight) | ~self._pictures.in_scan(shown)
+            shown[unseen & ~columns.on_outline] = np.nan
+
+        sights = [sight for sight in follower.sights if np.isfinite(paths.positions[sight.keys]).any()]
+        followed = thread_map(follow, map(read_in_order, sights), self._threads)
+        list(reporting(followed, len(sights), "Following the structures", progress))
 
 
 def _point_anchors(anchors: FetalTrack | None, track: FetalTrack) -> FetalTrack:
