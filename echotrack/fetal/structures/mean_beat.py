@@ -106,7 +106,7 @@ class MeanBeat:
     def _moved(
         self, source: np.ndarray, targets: list[np.ndarray], points: np.ndarray, with_chest: np.ndarray, damping: float
     ) -> np.ndarray:
-        """(targets, points). One stays where it is if it goes with the chest, lies outside the pictures, or has no match nearby."""
+        """(targets, points). One stays put if it goes with the chest, is outside the pictures, or has no match."""
         from_middle = points - SIZE_PX * (0.5 + 0.5j)
         own = (np.maximum(np.abs(from_middle.real), np.abs(from_middle.imag)) < SIZE_PX / 2) & ~with_chest
         moved = np.tile(points, (len(targets), 1))
