@@ -77,14 +77,14 @@ def share_within(errors, limit):
     return np.mean(np.abs(errors) <= limit)
 
 
-def outlines_tables(data, track=lambda cine, row: fetal.track(cine), step=1):
+def outlines_tables(data, track=lambda cine, row: fetal.track(cine)):
     overlaps, ratios, changes = [], [], {change: [] for change in (0.85, 1.15, -25, 25)}
-    for cine, row in list(stills(data))[::step]:
+    for number, (cine, row) in enumerate(stills(data)):
         heart, chest = drawn_ellipses(row)
         view, plain = measured(track(cine, row))
         overlaps.append([overlap(view.heart[0], heart), overlap(view.chest[0], chest)])
         ratios.append([plain["cardiothoracic_area_ratio"], (heart.radius / chest.radius) ** 2])
-        for change, errors in changes.items():
+        for change, errors in changes.items() if number % 2 == 0 else ():
             factor = change if abs(change) < 2 else np.exp(1j * np.radians(change))
             changed = measured(track(with_changed_heart(cine, heart, chest, factor), row))[1]
             ratio = changed["cardiothoracic_area_ratio"] / plain["cardiothoracic_area_ratio"] / abs(factor) ** 2
@@ -109,7 +109,7 @@ def outlines_tables(data, track=lambda cine, row: fetal.track(cine), step=1):
     columns = ["size or turn", "ratio off, median %", "axis off, median", "ratio within 10%", "axis within 7"]
     return [
         Table("FOCUS's validation stills", ["measure", "value"], list(map(list, figures.items()))),
-        Table("The same hearts, changed within their chests", columns, rows),
+        Table("Every other one of those hearts, changed within their chests", columns, rows),
     ]
 
 
