@@ -58,3 +58,8 @@ def test_a_result_notices_an_edit_to_any_of_its_tracks_tables(tmp_path):
     with_apex([0, 2], [5, 7]).save(tmp_path / "track.csv")
     assert Result.read(tmp_path).is_edited
     assert apex_of(Result.read(tmp_path).track()) == [5, 7]
+
+
+def test_a_structures_name_is_read_however_it_is_spelt_and_any_other_as_typed(tmp_path):
+    (tmp_path / "points.csv").write_text("frame,landmark,x_px,y_px\n0,Mitral End,5,6\n0,Left,7,8\n")
+    assert read_track(tmp_path / "points.csv").companion("structures").names == ["mitral_end", "Left"]

@@ -18,13 +18,14 @@ from echotrack.io.limits import MAX_FRAMES, decoding
 from echotrack.io.tables import Row, first_header, read_rows
 from echotrack.recordings import Recording
 from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, Contours, FetalTrack, LandmarkTrack, Track
+from echotrack.tracks.fetal import OUTLINES, Structures, stored_name
 from echotrack.tracks.landmarks import RAS_COLUMNS, TRACED
 from echotrack.tracks.table import companion_path
 
 Item = TypeVar("Item")
 
 # Our own names are recognised in any letter case, and with a space or hyphen inside.
-OWN_NAMES = {"view": VIEWS, "landmark": HINGES, "contour": TRACED}
+OWN_NAMES = {"view": VIEWS, "landmark": HINGES, "contour": (*TRACED, *OUTLINES)}
 CODES = {"visible": (0, 1, 2), "mirrored": (0, 1)}
 WORDS_FOR_CODES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
@@ -208,6 +209,8 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
         raise row.error(f"point is {row.text('point')!r}; number the points of a contour from 0.")
     if values.get("contour") == "":
         raise row.error("the contour has no name; give it one.")
+    if layout is Structures:
+        values["landmark"] = stored_name(row.text("landmark"))
     if values.get("landmark") == "":
         raise row.error("the point has no name; give it one (in a CSV file, under `landmark`).")
 
