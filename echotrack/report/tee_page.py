@@ -33,6 +33,7 @@ _BEAT_COLUMNS = {
 def page_parts(
     root: Root, track: LandmarkTrack, summary: Summary, frames: np.ndarray, figures: Sequence[Figure]
 ) -> PageParts:
+    summary = {"beats": [], **summary}  # the first release's has none
     names, curve = root.landmarks.names, main_curve(list(root.curves))
     lengths = (
         [curve_sizes(curve)[n] for n in (4, 2, 3)] if curve else landmark_sizes(names)[0 if root.hinges else 1 :][:1]
@@ -68,7 +69,7 @@ def _key_frame_table(root: Root, summary: Summary) -> list[Table]:
     shown = [one for one, where in sizes(root.landmarks.names, list(root.curves)).items() if where >= Prominence.REPORT]
     rows: list[list[Any]] = [["Frame", *(_link(summary[f"{key}_frame"]) for key in KEY_FRAMES)]]
     for one in (*shown, EXCURSION, TILT):
-        if any(summary[one.at(key).name] is not None for key in KEY_FRAMES):
+        if any(summary.get(one.at(key).name) is not None for key in KEY_FRAMES):
             rows.append([one.title, *(one.at(key).shown(summary) for key in KEY_FRAMES)])
     return [Table("At the key frames", ["", *map(heading, KEY_FRAMES)], rows)]
 

@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 
 _PLACING_FRAMES = 7  # with the motion known, more frames place a path no better
 _CONSENSUS_STAGES = (0, 1, 1, 2, 2)  # enough to settle, wherever the search left the points
+_EDGE_STEPS = 2  # the second undoes what a grey map did to the regressions
 _UNREFINED_MM = 1.0  # the error of landmarks that only the regressions have placed, on phantoms
 _MISNAMED_MM = 3.0  # the error to expect for each unit of doubt about the pose
 _PATHFINDERS = 3  # of a group of anchors, how many get a tree: they only have to say where the whole group went
@@ -140,7 +141,7 @@ def joint_from_model(
         tracked += _robust_mean(seen - tracked[clear], weights)
     scatter_mm = np.median(np.linalg.norm(seen - tracked[clear], axis=-1), axis=0)
     placement_mm = np.full(len(scatter_mm), _UNREFINED_MM)
-    if model.on_edge and "edges" in evidence:
+    for _ in range(_EDGE_STEPS if model.on_edge and "edges" in evidence else 0):
         shifts, placement_mm = onto_edge(frames, tracked[clear], root.side)
         tracked = shifted(tracked, root.side, shifts)
     naming_mm = _MISNAMED_MM * (1 - root.probability + root.rival / 2)
