@@ -6,7 +6,7 @@ import numpy as np
 
 SMALLEST_BEAT_MM = 2.0  # with less motion than this, no phase of the beat can be told
 CLEAR_OPENING = 0.35  # the range of the valve's opening, from 0 to 1, from which it tells systole
-_WIDE_OPEN = 0.85  # of its widest opening in that systole
+_WIDE_OPEN = 0.95  # of its widest opening in that systole
 _CLEAR_CORRELATION = 0.4  # between the opening and the root's speed, from which it tells the ventricle's side
 # Shares of the largest descent.
 _SETBACK, _AT_REST, _WEAKEST_BEAT, _WHOLE_AT_AN_END = 0.15, 0.1, 0.45, 0.85

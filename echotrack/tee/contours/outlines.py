@@ -17,6 +17,7 @@ from echotrack.threads import thread_map
 HARMONICS = 5  # enough for a D-shaped annulus or three sinuses, and few enough for 16 control points to hold
 _SHARED_BY_FRAMES = 0.5  # of an edge's variance: the same tissue misleads on every frame, while shadows pass
 _USUAL_OVERSHOOT_MM = 1.2  # of the network beyond the steepest rise, which a wide beam or a leaflet explains
+_FARTHEST_SDS = 3.0
 _ONE_FRAME_MM = 0.7  # the error that a single frame cannot reveal, as when shut leaflets sag into the plane
 _RAYS_PER_OPINION = 6  # neighbouring rays err together
 
@@ -58,6 +59,9 @@ def held_to_scan(outline: Outline, frames: Sequence[Frame], poses: np.ndarray, s
     """The network's `outline`, weighed on each ray against the steepest rise. Their disagreement counts as error."""
     radii = outline.at(ANGLES)
     shift, rise_sd = steepest_rise(frames, poses, scale[:, None] * radii)
+    # A rise far from an edge of which the network is sure is that of a shadow or a side lobe.
+    unrelated = np.abs(shift) > _USUAL_OVERSHOOT_MM + _FARTHEST_SDS * outline.sd_mm
+    shift, rise_sd = np.where(unrelated, 0, shift), np.where(unrelated, 10 * outline.sd_mm, rise_sd)
     # A leaflet or calcium hides the wall on a few rays. Tissue within the outline on many is the network's mistake.
     overshoot = np.maximum(-median_filter(shift, _RAYS_PER_OPINION + 1, mode="wrap") - _USUAL_OVERSHOOT_MM, 0)
     shift, sd = weighed(shift, rise_sd, np.hypot(outline.sd_mm, overshoot))

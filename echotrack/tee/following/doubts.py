@@ -61,7 +61,7 @@ def off_the_annulus(tracing: Tracing, hinges: Sequence[int], anchored: np.ndarra
         else:
             where = "{:.0f} mm above" if upwards > 0 else "{:.0f} mm below"
         reason = f"lies {where.format(miss_mm)} the annulus that the image shows" if miss_mm > FLAGGED_MM else ""
-        doubts.append(Doubt(hinges[hinge], frame, max(min(miss_mm, _MOST_ON_TISSUE_MM), -outwards - sd[0]), reason))
+        doubts.append(Doubt(hinges[hinge], frame, max(min(miss_mm, _MOST_ON_TISSUE_MM), -outwards - sd[0] / 2), reason))
     return doubts
 
 
