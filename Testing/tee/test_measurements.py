@@ -190,6 +190,8 @@ def test_the_leaflets_or_the_traced_levels_tell_the_ventricles_side(direction):
 
 
 def test_a_descent_with_the_valve_shut_is_no_systole():
+    assert key_frames(summarise(track_of(beating(BEAT[4:])))) == [None] * 3
+    assert key_frames(summarise(track_of(beating(BEAT[5:7]), opening=[0.02, 0]))) == [None] * 3
     assert key_frames(summarise(track_of(beating(), opening=np.roll(OPENING, 5)))) == [None] * 3
 
 

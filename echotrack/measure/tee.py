@@ -101,6 +101,8 @@ class Series(NamedTuple):
     def change(self, prominence: Prominence = TABLES) -> Measurement[Root]:
         def percent(root: Root) -> float:
             value = self.values(root)[0]
+            if root.key_rows["end_systole"] is None:
+                return np.nan
             return 100 * (np.nanmax(value) / np.nanmin(value) - 1) if np.isfinite(value).sum() > 1 else np.nan
 
         definition = f"The greatest value over the least, less 100%. {self.definition}"

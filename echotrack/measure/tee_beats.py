@@ -6,6 +6,8 @@ import numpy as np
 
 SMALLEST_BEAT_MM = 2.0  # with less motion than this, no phase of the beat can be told
 CLEAR_OPENING = 0.35  # the range of the valve's opening, from 0 to 1, from which it tells systole
+_LOOP_GAP = 0.7  # of the excursion: more than a loop moves in one interval, even at 6 volumes a second
+_SHUT = 0.1  # a valve that never opens beyond this shows only diastole
 _WIDE_OPEN = 0.95  # of its widest opening in that systole
 _CLEAR_CORRELATION = 0.4  # between the opening and the root's speed, from which it tells the ventricle's side
 # Shares of the largest descent.
@@ -57,6 +59,8 @@ def find_beats(height: np.ndarray, opening: np.ndarray) -> list[Beat]:
         peak = int(height.argmax())
         before = np.roll(np.arange(len(height)), -peak - 1)
         rest = int(before[_last_at_rest(height[before])])
+        if rest > peak and abs(height[0] - height[-1]) > _LOOP_GAP * np.ptp(height):
+            return []  # only diastole: the whole descent would lie between the last frame and the first
         descents = [(rest, peak)] if _opens(opening, _between(rest, peak, len(height))) else []
     return [Beat(first, mid_systole(first, stop, height, opening), stop) for first, stop in descents]
 
@@ -104,6 +108,8 @@ def _last_at_rest(height: np.ndarray) -> int:
 
 
 def _opens(opening: np.ndarray, rows: np.ndarray) -> bool:
+    if np.all(opening < _SHUT):
+        return False
     return not shows_opening(opening) or opening[rows].max() >= (opening.min() + opening.max()) / 2
 
 
