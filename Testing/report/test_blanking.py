@@ -7,7 +7,7 @@ import pytest
 from burnt_in import DATE, NAME, is_legible, lettering, printed
 from PIL import Image, ImageDraw, ImageFont
 
-from echotrack import read_cine
+from echotrack import InputError, read_cine
 from echotrack.blanking.mask import Blanking
 from echotrack.fetal import phantom, scan_area
 from echotrack.io.datasets import add_case
@@ -50,6 +50,31 @@ def test_text_over_the_scan_and_against_its_edge_is_blanked_and_little_else(scan
     assert not kept[:, ink > 0.5].any()
     assert np.array_equal(kept[:, 175:245, 160:320], clean[:, 175:245, 160:320])
     assert clean[:, 90:300, 190:290].all()
+
+
+@pytest.mark.parametrize(("words", "size"), [("WU", 18), ("Ava", 14), ("Anna Cox", 72)])
+def test_short_and_large_names_are_blanked(scan, words, size):
+    ink = Image.new("L", scan.shape[:0:-1])
+    ImageDraw.Draw(ink).text((300, 225), words, 255, ImageFont.load_default(size), anchor="mm")
+    ink = np.asarray(ink) / 255
+    kept = shown(Cine(frames=printed(scan[:1], ink, 255)[..., 0]))[0]
+    assert not kept[ink > 0.5].any()
+    assert kept[90:160, 190:290].all()
+
+
+def test_crisp_speckle_between_upright_borders_is_no_large_text(real_data):
+    cine = read_cine(real_data / "dicom" / "medistim_jpeg_lossless_rgb.dcm")
+    blanking = Blanking(cine, scan_area(cine))
+    assert blanking.shown(cine.frames[0])[blanking.area].mean() > 0.99
+
+
+def test_a_noisy_capture_of_a_form_is_not_shown_and_makes_no_case(tmp_path):
+    screen = form((50, 140), 95) + np.random.default_rng(0).normal(0, 7, (360, 480))
+    cine = Cine(frames=screen.clip(0, 255).astype(np.uint8)[None])
+    assert not shown(cine).any()
+    with pytest.raises(InputError, match="all black"):
+        add_case(tmp_path, "S", cine, FetalTrack.from_columns(0, visible=1), scan_area=scan_area(cine))
+    assert not list(tmp_path.iterdir())
 
 
 def test_text_that_shows_on_one_frame_is_blanked_there(scan):

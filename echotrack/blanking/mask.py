@@ -6,13 +6,15 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from echotrack.blanking.text import text_mask
+from echotrack.blanking.text import text_mask, text_on
 from echotrack.recordings import Cine
 
 SAMPLE_COUNT = 6
 JUDGED_SIDE_PX = 240
-# Of the pixels that would be shown. Real scans have 0.7 and more.
+# Of the pixels that would be shown. Real scans have 0.58 and more.
 LEAST_SPECKLED_SHARE = 0.3
+# Speckle grows with brightness, and the noise of a camera or a frame grabber does not.
+LEAST_SPECKLE, LEVELS_PER_SPECKLE = 2, 16  # grey levels
 
 
 class Blanking:
@@ -22,13 +24,14 @@ class Blanking:
         samples = [cine.frames[number] for number in numbers.tolist()]
         self.area = np.any([_within(cine, area) for area in scan_areas], axis=0)
         colours = () if cine.colour_samples is None else list(cine.colour_samples)
-        scans = [frame for frame in samples if _is_scan(frame, self.area)] or samples
-        self._lasting = self.area & ~text_mask(scans, colours)
+        scans = [frame for frame in samples if _is_scan(frame, self.area)]
+        self.has_scan = bool(scans)
+        self._lasting = self.area & ~text_mask(scans or samples, colours)
 
     def shown(self, frame: np.ndarray) -> np.ndarray:
         """(rows, cols) uint8 for one grey frame: 1 on the scan, 0 on text and on all else."""
         # Text may be typed during a clip, and a clip may show a form for a moment.
-        mask = self._lasting & ~text_mask([frame], already_blank=~self._lasting)
+        mask = self._lasting & ~text_on(frame, already_blank=~self._lasting)
         return mask.view(np.uint8) * np.uint8(_is_scan(frame, mask))
 
 
@@ -48,5 +51,5 @@ def _is_scan(frame: np.ndarray, mask: np.ndarray) -> bool:
     step = max(round(max(frame.shape) / JUDGED_SIDE_PX), 1)
     plain, inside = cv2.medianBlur(np.ascontiguousarray(frame[::step, ::step]), 5), mask[::step, ::step]
     across, down = (cv2.morphologyEx(plain, cv2.MORPH_GRADIENT, np.ones(shape, np.uint8)) for shape in ((1, 5), (5, 1)))
-    is_speckled = cv2.min(across, down) >= 2
+    is_speckled = cv2.min(across, down) >= np.maximum(LEAST_SPECKLE, plain // LEVELS_PER_SPECKLE)
     return bool(np.count_nonzero(is_speckled & inside) > LEAST_SPECKLED_SHARE * np.count_nonzero(inside))

@@ -13,14 +13,29 @@ import numpy as np
 
 # Set on training stills with printed names, and on the same stills without them.
 UPRIGHT_PX = 3  # the least height of a stroke's edge
-FAINTEST_STEP, CLEAREST_STEP = 14, 70  # grey levels: the least that is looked for, and what always counts
-ECHO_PERCENTILE, SHARPER_THAN_ECHOES = 97, 1.8  # a stroke's edge is this many times the echoes' sharp ones
-FAINT_SHARE = 0.55  # of that, for the rest of a line that has been found
-LEAST_EDGES = 7  # that one row of pixels crosses: two or three letters
-LONGEST_GAP_PX = 20  # between the strokes of a word, in a picture of `USUAL_SIDE_PX`
+ECHO_PERCENTILE = 97  # gives the echoes' sharp edges
+FAINT_SHARE = 0.55  # of a stroke's least step, for the rest of a line that has been found
 USUAL_SIDE_PX = 800
 QUIET_BESIDE = 0.4  # a row just above a line, and one just below, cross at most this share of its edges
+TALLEST_SHARE = 0.2  # of the picture's longer side; anything taller is tissue between upright borders
 DARK = 16  # grey levels; fluid and the background say nothing of the echoes
+
+
+class Sign(NamedTuple):
+    """One way to tell a line of text."""
+
+    sharper_than_echoes: float  # a stroke's edge is this many times the echoes' sharp ones
+    steps: tuple[int, int]  # grey levels: the least that is looked for, and what always counts
+    least_edges: int  # that one row of pixels crosses
+    least_rows: int  # that cross so many
+    longest_gap_px: int  # between the strokes of a word, in a picture of `USUAL_SIDE_PX`
+
+
+SIGNS = (
+    Sign(1.8, (14, 70), least_edges=7, least_rows=3, longest_gap_px=20),  # many strokes, however faint
+    Sign(3.0, (60, 160), least_edges=3, least_rows=6, longest_gap_px=10),  # a short name, in clear strokes
+    Sign(3.0, (60, 160), least_edges=6, least_rows=16, longest_gap_px=60),  # large or widely spaced letters
+)
 
 
 class Box(NamedTuple):
@@ -32,14 +47,16 @@ class Box(NamedTuple):
     bottom: int
 
 
-def text_mask(
-    frames: Sequence[np.ndarray], colour_frames: Sequence[np.ndarray] = (), *, already_blank: np.ndarray | None = None
-) -> np.ndarray:
+def text_mask(frames: Sequence[np.ndarray], colour_frames: Sequence[np.ndarray] = ()) -> np.ndarray:
     """(rows, cols) bool, true over each line of text. `frames` are grey and `colour_frames` RGB: a few of one cine."""
-    mask = np.zeros(frames[0].shape, bool)
-    for picture in _telling_pictures(frames, colour_frames):
-        for box in text_lines(picture, already_blank):
-            mask[max(box.top, 0) : box.bottom, max(box.left, 0) : box.right] = True
+    return reduce(np.logical_or, map(text_on, _telling_pictures(frames, colour_frames)))
+
+
+def text_on(picture: np.ndarray, already_blank: np.ndarray | None = None) -> np.ndarray:
+    """The like mask from one grey picture as it is."""
+    mask = np.zeros(picture.shape, bool)
+    for box in text_lines(picture, already_blank):
+        mask[max(box.top, 0) : box.bottom, max(box.left, 0) : box.right] = True
     return mask
 
 
@@ -55,24 +72,30 @@ def _telling_pictures(frames: Sequence[np.ndarray], colour_frames: Sequence[np.n
         yield from (brightest.min(axis=0), (brightest - darkest).min(axis=0))
 
 
-def text_lines(picture: np.ndarray, already_blank: np.ndarray | None = None) -> Iterator[Box]:
+def text_lines(picture: np.ndarray, already_blank: np.ndarray | None) -> Iterator[Box]:
     """A box round each line of text in a (rows, cols) uint8 picture, with a margin."""
     edges = _upright_edges(picture)
     echoes = edges[::3, ::3][picture[::3, ::3] > DARK]
     usual = float(np.percentile(echoes, ECHO_PERCENTILE)) if len(echoes) else 0.0
-    least = float(np.clip(SHARPER_THAN_ECHOES * usual, FAINTEST_STEP, CLEAREST_STEP))
-    sharp = _starts(edges > least) if already_blank is None else _starts((edges > least) & ~already_blank)
-    gap = round(LONGEST_GAP_PX * max(max(picture.shape) / USUAL_SIDE_PX, 0.75))
+    searched = edges if already_blank is None else edges * ~already_blank
+    for sign in SIGNS:
+        least = float(np.clip(sign.sharper_than_echoes * usual, *sign.steps))
+        if searched.max() > least:
+            yield from _lines(_starts(searched > least), edges, least, sign)
+
+
+def _lines(sharp: np.ndarray, edges: np.ndarray, least: float, sign: Sign) -> Iterator[Box]:
+    gap = round(sign.longest_gap_px * max(max(sharp.shape) / USUAL_SIDE_PX, 0.75))
     # A run of one row's edges is kept only if it is long, so that stray echoes join no lines together.
     crowd = cv2.boxFilter(sharp, -1, (4 * gap + 1, 1), normalize=False, borderType=cv2.BORDER_CONSTANT)
-    crowded = sharp & (crowd >= LEAST_EDGES)
+    crowded = sharp & (crowd >= sign.least_edges)
     if not crowded.any():
         return
     faint = _starts(edges > FAINT_SHARE * least)
     words = cv2.morphologyEx(crowded, cv2.MORPH_CLOSE, np.ones((3, 2 * gap + 1), np.uint8))
     for left, top, width, height, _ in cv2.connectedComponentsWithStats(words)[2][1:].tolist():
         box = Box(left, top, left + width, top + height)
-        if _is_line(sharp, faint, box):
+        if _is_line(sharp, faint, box, sign):
             yield _whole_line(faint, box)
 
 
@@ -94,16 +117,16 @@ def _starts(is_edge: np.ndarray) -> np.ndarray:
     return starts.view(np.uint8)
 
 
-def _is_line(sharp: np.ndarray, faint: np.ndarray, box: Box) -> bool:
+def _is_line(sharp: np.ndarray, faint: np.ndarray, box: Box, sign: Sign) -> bool:
     """Several rows cross many edges. Unlike a patch of crisp speckle, they end abruptly."""
-    if box.bottom - box.top < UPRIGHT_PX:
+    if not sign.least_rows <= box.bottom - box.top <= TALLEST_SHARE * max(sharp.shape):
         return False
     columns = slice(box.left, box.right)
     crossed, faintly = sharp[box.top : box.bottom, columns].sum(axis=1), faint[:, columns].sum(axis=1)
     reach = 2 * UPRIGHT_PX
     beside = faintly[max(box.top - reach, 0) : box.top + 1], faintly[box.bottom - 1 : box.bottom + reach]
     quiet = [0 if len(rows) <= reach else rows.min() for rows in beside]  # the picture's edge is quiet
-    is_crowded = np.sort(crossed)[-UPRIGHT_PX] >= LEAST_EDGES
+    is_crowded = np.sort(crossed)[-sign.least_rows] >= sign.least_edges
     return bool(is_crowded and max(quiet) <= QUIET_BESIDE * faintly[box.top : box.bottom].max())
 
 

@@ -137,6 +137,8 @@ def _blanked(cine: Any, scan_area: Any) -> Cine:
     from echotrack.blanking.mask import Blanking  # it needs OpenCV, which Slicer's own process lacks
 
     blanking = Blanking(cine, scan_area)
+    if not blanking.has_scan:
+        raise InputError("No scan was recognised in this recording, so its case would be all black; leave it out.")
 
     def blanked(number: int) -> np.ndarray:
         frame = cine.frames[number]
