@@ -192,6 +192,17 @@ def test_the_methods_say_only_what_ran():
     assert b"No heart was found" in methods(cine, replace(track, visible=0 * track.visible).consistent())
 
 
+@pytest.mark.parametrize("visible", [0, 1])
+def test_the_finder_is_not_credited_with_the_papers_method_or_a_result_of_the_first_release(visible):
+    cine, track = beating(13, [0, 6, 12])
+    cine, track = cine.excerpt((0, 0)), replace(track, visible=visible * track.visible).consistent().rows([0])
+    summary = build_summary(FETAL, track, cine, None, {"method": "smooth"})
+    earlier = {name: value for name, value in summary["recording"].items() if name != "times_trusted"}
+    summaries = summary, {**summary, "settings": {"method": "filter"}}, {**summary, "recording": earlier}
+    methods = [FETAL.overlay(cine, track, one).page_parts(one).methods for one in summaries]
+    assert ["convolutional" in one for one in methods] == [True, False, False]
+
+
 def test_colour_doppler_is_shown_in_colour():
     cine, truth = small_phantom("fetal")
     colours = np.repeat(cine.frames[:2, ..., None], 3, axis=-1)

@@ -11,7 +11,7 @@ from echotrack.measure.measurement import Summary
 from echotrack.report import charts
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour
 from echotrack.report.parts import FrameLink, PageParts
-from echotrack.report.words import METHODS, counted
+from echotrack.report.words import FORESTS, METHODS, counted
 from echotrack.tracks import FetalTrack
 
 ORIENTATION = "The line points along the heart's orientation."
@@ -79,10 +79,13 @@ def _moments(track: FetalTrack, summary: Summary) -> dict[int, str]:
 
 def _methods(summary: Summary, is_clip: bool) -> str:
     method, where = summary["settings"].get("method"), "each frame" if is_clip else "the image"
+    forests = METHODS[method if is_clip else "frame"] if method in ("frame", "filter") else None
+    if forests is None and "times_trusted" not in summary["recording"]:  # a result of 0.1.0, which had no finder
+        forests = f"{FORESTS} [1], whose proposals a small neural network refined"
     if not summary["found"]:
-        return f"No heart was found when {FINDER} searched {where}."
-    if method in ("frame", "filter"):
-        sentences = [f"The heart's position and view were estimated by {METHODS[method if is_clip else 'frame']}."]
+        return f"No heart was found by {forests}." if forests else f"No heart was found when {FINDER} searched {where}."
+    if forests:
+        sentences = [f"The heart's position and view were estimated by {forests}."]
     else:
         sentences = [f"The heart was located in {where} by {FINDER}; a second network gave its orientation and view."]
         sentences += ["One path through the whole clip was then chosen from their proposals."] * is_clip
