@@ -60,6 +60,23 @@ def test_a_result_notices_an_edit_to_any_of_its_tracks_tables(tmp_path):
     assert apex_of(Result.read(tmp_path).track()) == [5, 7]
 
 
-def test_a_structures_name_is_read_however_it_is_spelt_and_any_other_as_typed(tmp_path):
-    (tmp_path / "points.csv").write_text("frame,landmark,x_px,y_px\n0,Mitral End,5,6\n0,Left,7,8\n")
-    assert read_track(tmp_path / "points.csv").companion("structures").names == ["mitral_end", "Left"]
+@pytest.mark.parametrize(
+    ("header", "typed", "read"),
+    [
+        ("landmark,x_px,y_px", ["Apex", "Mitral End", "mitral center"], ["apex", "mitral_end", "mitral_centre"]),
+        ("landmark,x_px,y_px", ["Left", "My Point"], ["Left", "My Point"]),
+        ("contour,point,x_px,y_px", ["HEART", "Chest"], ["heart", "chest"]),
+        ("landmark,ras_r_mm,ras_a_mm,ras_s_mm", ["Apex", "Left"], ["Apex", "left"]),
+    ],
+)
+def test_each_table_knows_only_its_own_names_in_any_case(tmp_path, header, typed, read):
+    rows = [f"0,{name}" + ",1" * header.count(",") for name in typed]
+    (tmp_path / "a.csv").write_text("\n".join([f"frame,{header}", *rows]))
+    assert [key[1] for table in read_track(tmp_path / "a.csv").tables for key in table.row_keys()] == read
+
+
+@pytest.mark.parametrize("point", [0, 9])
+def test_a_point_that_no_outline_has_is_refused(tmp_path, point):
+    (tmp_path / "a.csv").write_text(f"frame,contour,point,x_px,y_px\n0,heart,{point},5,5")
+    with pytest.raises(InputError, match=r"line 2.*from 1 to 8"):
+        read_track(tmp_path / "a.csv")

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,14 +18,21 @@ from echotrack.io.limits import MAX_FRAMES, decoding
 from echotrack.io.tables import Row, first_header, read_rows
 from echotrack.recordings import Recording
 from echotrack.tracks import HINGES, TEXT_COLUMNS, VIEWS, Contours, FetalTrack, LandmarkTrack, Track
-from echotrack.tracks.fetal import OUTLINES, Structures, stored_name
+from echotrack.tracks.fetal import FURTHER_STRUCTURES, OUTLINE_POINTS, OUTLINES, STRUCTURES, Outlines, Structures
 from echotrack.tracks.landmarks import RAS_COLUMNS, TRACED
 from echotrack.tracks.table import companion_path
 
 Item = TypeVar("Item")
 
-# Our own names are recognised in any letter case, and with a space or hyphen inside.
-OWN_NAMES = {"view": VIEWS, "landmark": HINGES, "contour": (*TRACED, *OUTLINES)}
+# Our own names are recognised in any letter case, and with a space or hyphen inside. Each table has its own, as a
+# user's landmark in a volume may well be called "Apex".
+OWN_NAMES = {
+    (FetalTrack, "view"): VIEWS,
+    (Structures, "landmark"): (*STRUCTURES, *FURTHER_STRUCTURES),
+    (Outlines, "contour"): OUTLINES,
+    (LandmarkTrack, "landmark"): HINGES,
+    (Contours, "contour"): TRACED,
+}
 CODES = {"visible": (0, 1, 2), "mirrored": (0, 1)}
 WORDS_FOR_CODES = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 TRACK_TYPES: tuple[type[Track], ...] = (FetalTrack, LandmarkTrack)
@@ -82,21 +89,38 @@ def write_track(path: PathLike, track: Track, *, recording: Recording | None = N
 
     A fetal track needs its `recording` for the last two, which state a pixel's size or a frame's.
     """
-    suffix = Path(path).suffix.lower()
-    is_in_pixels = len(track.RECORDING.AXES) == 2
-    if suffix not in (".csv", ".json", *[".tk"] * is_in_pixels):
-        endings = ".csv, .mrk.json or .tk" if is_in_pixels else ".csv or .mrk.json"
-        raise FileError(path, f"names no format that can hold this track; end it with {endings}.")
+    suffix, writers = Path(path).suffix.lower(), WRITERS[type(track)]
     if suffix == ".csv":
         track.save(path, overwrite=overwrite)
-    elif not is_in_pixels:
-        markups.write_points(path, track_points.points_in_space(cast(LandmarkTrack, track)), overwrite=overwrite)
-    elif recording is None:
-        raise FileError(path, "must state the size of the image or of its pixels", track_points.GIVE_RECORDING)
-    elif suffix == ".tk":
-        tk.write_tk(path, cast(FetalTrack, track), recording.frames.shape[1:], overwrite=overwrite)
+    elif suffix in writers:
+        writers[suffix](path, track, recording, overwrite)
     else:
-        markups.write_points(path, track_points.points_on_cine(cast(FetalTrack, track), recording), overwrite=overwrite)
+        *others, last = (ending.replace(".json", ".mrk.json") for ending in (".csv", *writers))
+        raise FileError(path, f"names no format that can hold this track; end it with {', '.join(others)} or {last}.")
+
+
+def _write_in_space(path: PathLike, track: LandmarkTrack, recording: Recording | None, overwrite: bool) -> None:
+    markups.write_points(path, track_points.points_in_space(track), overwrite=overwrite)
+
+
+def _write_on_cine(path: PathLike, track: FetalTrack, recording: Recording | None, overwrite: bool) -> None:
+    markups.write_points(path, track_points.points_on_cine(track, _needed(path, recording)), overwrite=overwrite)
+
+
+def _write_tk(path: PathLike, track: FetalTrack, recording: Recording | None, overwrite: bool) -> None:
+    tk.write_tk(path, track, _needed(path, recording).frames.shape[1:], overwrite=overwrite)
+
+
+WRITERS: dict[type[Track], dict[str, Callable[..., None]]] = {
+    FetalTrack: {".json": _write_on_cine, ".tk": _write_tk},
+    LandmarkTrack: {".json": _write_in_space},
+}
+
+
+def _needed(path: PathLike, recording: Recording | None) -> Recording:
+    if recording is None:
+        raise FileError(path, "must state the size of the image or of its pixels", track_points.GIVE_RECORDING)
+    return recording
 
 
 def _some(path: Path, found: list[Item]) -> list[Item]:
@@ -193,7 +217,7 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
     words = {name: WORDS_FOR_CODES[word] for name in CODES if (word := row.text(name).lower()) in WORDS_FOR_CODES}
     row = replace(row, cells={**row.cells, **words}) if words else row
     values: dict[str, Any] = {
-        name: _name(row, name) if name in TEXT_COLUMNS else row.number(name) for name in layout.columns()
+        name: _name(row, layout, name) if name in TEXT_COLUMNS else row.number(name) for name in layout.columns()
     }
     if not (0 <= values["frame"] < MAX_FRAMES and values["frame"].is_integer()):
         raise row.error(f"frame is {row.text('frame')!r}; give a whole number from 0 to {MAX_FRAMES - 1}.")
@@ -205,12 +229,12 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
         raise row.error(f"radius_px is {row.text('radius_px')}; give a positive number, or leave it empty.")
     if abs(values.get("phase_rad", 0)) > 6.3:
         raise row.error(f"phase_rad is {row.text('phase_rad')}; give radians, from 0 to 6.28.")
+    if layout is Outlines and values["point"] not in range(1, OUTLINE_POINTS + 1):
+        raise row.error(f"point is {row.text('point')!r}; number the points of an outline from 1 to {OUTLINE_POINTS}.")
     if "point" in values and not (values["point"] >= 0 and values["point"].is_integer()):
         raise row.error(f"point is {row.text('point')!r}; number the points of a contour from 0.")
     if values.get("contour") == "":
         raise row.error("the contour has no name; give it one.")
-    if layout is Structures:
-        values["landmark"] = stored_name(row.text("landmark"))
     if values.get("landmark") == "":
         raise row.error("the point has no name; give it one (in a CSV file, under `landmark`).")
 
@@ -226,9 +250,10 @@ def _values(row: Row, layout: Any) -> dict[str, Any]:
     return values
 
 
-def _name(row: Row, column: str) -> str:
+def _name(row: Row, layout: Any, column: str) -> str:
     text = row.text(column)
-    return next((name for name in OWN_NAMES.get(column, ()) if _squeezed(name) == _squeezed(text)), text)
+    spelt = _squeezed(text).replace("center", "centre")
+    return next((name for name in OWN_NAMES.get((layout, column), ()) if _squeezed(name) == spelt), text)
 
 
 @lru_cache

@@ -46,7 +46,7 @@ def _unreadable(name: str, remark: str) -> list[Any]:
 
 def _row(one: Input) -> list[Any]:
     try:
-        recording = _read(one)
+        recording, caveat = _read(one)
     except FileError as error:
         return _unreadable(one.name, str(error.about("It" if error.path == one.path else Path(str(error.path)).name)))
     found = describe_recording(recording)
@@ -58,29 +58,28 @@ def _row(one: Input) -> list[Any]:
         " x ".join(map(str, found["size_px"])),
         found["spacing_mm"] and " x ".join(f"{value:.4g}" for value in found["spacing_mm"]),
         found["frame_rate_hz"],
-        f"{_caveat(one, recording)}spacing: {found['spacing_source']}; time: {found['time_source']}",
+        f"{caveat}spacing: {found['spacing_source']}; time: {found['time_source']}",
     ]
 
 
-def _caveat(one: Input, recording: Recording) -> str:
-    if recording.lacks_spacing:
-        return "It cannot be tracked until its spacing is given; "
-    if len(recording.frames) == 1 and len(recording.AXES) == 2:
-        try:
-            read_volumes(one.source)
-        except FileError as error:
-            if error.remedy == WHOLE_FOLDER:
-                return f"{str(error.about('It')).removesuffix('.')}; "
-    return ""
-
-
-def _read(one: Input) -> Recording:
+def _read(one: Input) -> tuple[Recording, str]:
+    """The recording, and what must be said of it first."""
     try:
         cine = read_cine(one.source)
     except FileError as error:
         if error.remedy not in (USE_TEE, SLICES_AS_FRAMES):
             raise
-        return read_volumes(one.source)
+        volumes = read_volumes(one.source)
+        return volumes, "It cannot be tracked until its spacing is given; " if volumes.lacks_spacing else ""
     for _ in cine.frames:  # they are decoded only now, and any one may be damaged
         pass
-    return cine
+    return cine, _if_a_slice(one) if len(cine.frames) == 1 else ""
+
+
+def _if_a_slice(still: Input) -> str:
+    try:
+        read_volumes(still.source)
+    except FileError as error:
+        if error.remedy == WHOLE_FOLDER:
+            return f"{str(error.about('It')).removesuffix('.')}; "
+    return ""
