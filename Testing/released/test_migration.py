@@ -7,9 +7,12 @@ import shutil
 
 import pytest
 from command_line import contents, rows_of, run
+from studies import type_into
 
 from echotrack import InputError
 from echotrack.jobs.study import Study, locator, migration, sightings
+from echotrack.jobs.study.enrolment import enrol
+from echotrack.jobs.study.inputs import find_inputs
 from released import copied
 
 ACCEPTED, EDITED, FAILED = "theatre-a/root.seq.nrrd", "theatre-b/root.seq.nrrd", "theatre-c/no-spacing.seq.nrrd"
@@ -85,3 +88,31 @@ def test_a_hand_edit_of_which_no_original_was_kept_outlasts_overwrite(tmp_path, 
     assert run("tee", "track", scan, "--out", folder, "--overwrite", "--no-report", "--seed", 1) == 2
     assert "give it as the anchors" in capfd.readouterr().err
     assert (folder / EDITED / "track.csv").read_bytes() == typed
+
+
+def test_an_edit_typed_after_the_conversion_joins_a_corrected_reading_and_its_copy(tmp_path):
+    folder = copied(tmp_path, "fetal-study")
+    type_into(folder / "S-001/1/track.csv", 3, note="Zzyzx")
+    study = Study(folder)
+    for name in ("S-001/1", "S-001/2"):
+        type_into(folder / name / "track.csv", 4, x_px="12.5")
+    assert run("share", folder, "--out", tmp_path / "copy") == 0
+    for opened in (study, Study(tmp_path / "copy")):
+        assert [opened.track(name).x_px[4] for name in ("S-001/1", "S-001/2")] == [12.5, 12.5]
+    assert not any(b"Zzyzx" in content for content in contents(tmp_path / "copy").values())
+
+
+def test_detached_headers_that_were_hashed_without_their_pixels_keep_their_verdicts_apart(tmp_path):
+    folder = copied(tmp_path, "tee-study")
+    header = b"NRRD0004\ntype: uchar\ndimension: 4\nsizes: 16 16 16 2\nencoding: raw\ndata file: pixels.dat\n"
+    names = {name: name.replace(".seq.nrrd", ".nhdr") for name in (ACCEPTED, EDITED)}
+    for level, (old, new) in enumerate(names.items()):
+        scan = tmp_path / "scans/tee" / new
+        scan.parent.mkdir(parents=True)
+        scan.write_bytes(header)
+        scan.with_name("pixels.dat").write_bytes(bytes([level]) * 16**3 * 2)
+        for record in (folder / old).rename(folder / new).rglob("record.json"):
+            rewrite(record, lambda stored: stored.update(recording_sha256=hashlib.sha256(header).hexdigest()))
+    rewrite(folder / "study.json", lambda s: s.update(cases={names.get(n, n): one for n, one in s["cases"].items()}))
+    enrol(Study(folder), find_inputs([tmp_path / "scans/tee" / name for name in names.values()]), None)
+    assert statuses(folder) == {names[ACCEPTED]: "accepted", names[EDITED]: "unreviewed", FAILED: "excluded"}

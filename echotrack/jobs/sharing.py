@@ -11,6 +11,7 @@ from typing import Any
 
 from echotrack.atomic import PathLike, rename, write_files
 from echotrack.errors import ANOTHER_FOLDER, FileError, InputError
+from echotrack.io.track_files import read_track
 from echotrack.jobs import pages
 from echotrack.jobs.study.entries import Entry
 from echotrack.jobs.study.inputs import Input
@@ -146,6 +147,8 @@ def _files(study: Study, case: StudyCase, private: Names) -> Files:
     files = _result_files(case.automatic, case.automatic.record) if case.automatic else {}
     if case.as_tracked:
         files |= second_copy(stored_tables(case.baseline))
+    elif case.automatic:  # edited under 0.1.0, so that even the baseline may hold a person's notes
+        files |= second_copy(_rewritten(case.baseline))
     for reading in case.readings:
         files |= _reading_files(reading, private)
     return files
@@ -158,14 +161,16 @@ def _reading_files(reading: StoredReading, private: Names) -> Files:
 
 
 def _result_files(result: Result, record: Any) -> Files:
-    """An edited table is written again from its values, without the notes that a person may have added to it."""
-    tables = stored_tables(result.folder / TRACK)
-    if result.is_edited:
-        rewritten = result_files(result.track(), None)
-        tables = {name: rewritten[name] for name in tables}
+    tables = (_rewritten if result.is_edited else stored_tables)(result.folder / TRACK)
     summary = {SUMMARY: (result.folder / SUMMARY).read_bytes()}
     frames = {FRAMES: frames_table(result.track(), result.summary)}
     return {**tables, **frames, **summary, RECORD: json_bytes(record)}
+
+
+def _rewritten(track: Path) -> Files:
+    """Edited tables, written again from their values, without the notes that a person may have added to them."""
+    files = result_files(read_track(track), None)
+    return {name: files[name] for name in stored_tables(track)}
 
 
 def _within(folder: str, files: Files) -> Files:

@@ -8,14 +8,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from echotrack.errors import FileError
+from echotrack.errors import FileError, InputError
 from echotrack.jobs.study.entries import Entry, Place, absolute, relative
 from echotrack.jobs.study.folder import Change
-from echotrack.jobs.study.inputs import files_under
+from echotrack.jobs.study.inputs import Input, files_under
 from echotrack.jobs.study.naming import free_name, next_number
-from echotrack.jobs.study.review import COPIES, EXCLUDED, READINGS, own_files
+from echotrack.jobs.study.review import COPIES, EXCLUDED, READINGS, StudyCase, own_files, second_copy, stored_tables
 from echotrack.jobs.study.sightings import FIRST_RELEASE_HASHED_BYTES, name_digest, sight, stamp_of
-from echotrack.results.stored import RECORD, SUMMARY, TRACK, Result
+from echotrack.results.stored import RECORD, SUMMARY, TRACK, Result, sha256
 from echotrack.results.summary import json_bytes, read_json
 
 
@@ -54,6 +54,8 @@ def migrated(
             _gather(folder, name, formers, change)
         entries[name] = Entry(case_id, kept.content, subject, problem, kept.is_orphan, inherited=bool(kept.content))
         places[case_id] = max(formers, key=lambda one: (not one.is_orphan, one.size)).place
+        if (case := StudyCase.read(name, entries[name], folder / name)).automatic:
+            change.write(name, second_copy(stored_tables(case.baseline)))  # so that later hand edits show
     return entries, places
 
 
@@ -78,15 +80,25 @@ def _split(folder: Path, name: str, entry: Mapping[str, Any], place: Place) -> l
     """The case, and one more for each other recording that has readings in its folder."""
     home, size = folder / name, stamp_of(place.input(folder))[1] if place.name else 0
     content = _stored(home / RECORD).get("recording_sha256") or (sight(place.input(folder)).content if size else "")
+    rehashed = _with_detached_pixels(place.input(folder)) if size else {}
+    content = rehashed.get(content, content)
     formers = {content: Former(name, entry, place, content, size)}
     for reading in sorted(home.glob(f"{READINGS}/*")):
         of = _stored(reading / RECORD).get("recording_sha256") or content
+        of = rehashed.get(of, of)
         # A large file's hash held its time, so a copy of it passed for another recording.
         if size > FIRST_RELEASE_HASHED_BYTES and _size_of_recording(reading) == _size_of_recording(home):
             of = content
         formers.setdefault(of, Former(name, {**entry, "problem": ""}, place, of, is_orphan=True))
         formers[of].readings.append(reading)
     return list(formers.values())
+
+
+def _with_detached_pixels(one: Input) -> dict[str, str]:
+    """The content by 0.1.0's hash, which was of a header alone unless the file of its pixels was named after it."""
+    if one.frames or len(one.files) == 1:
+        return {}
+    return {sha256(one.path.read_bytes()): sight(one).content}
 
 
 def _gather(folder: Path, name: str, formers: list[Former], change: Change) -> None:
@@ -114,7 +126,7 @@ def _gather(folder: Path, name: str, formers: list[Former], change: Change) -> N
 def _is_edited(folder: Path, former: Former) -> bool:
     try:
         result = Result.read(folder / former.name)
-    except FileError:
+    except InputError:
         return (folder / former.name / TRACK).exists()
     return bool(result and result.is_edited)
 
