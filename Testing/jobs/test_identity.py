@@ -231,3 +231,12 @@ def test_a_study_that_was_moved_alone_is_shown_its_recordings(world, tmp_path, c
     assert run("study", moved, "--recordings", world.scans) == 0
     assert "holds 3 of the study's 3" in capfd.readouterr().out
     assert Study(moved).source("S2/1") == world.scans / "q/a.nrrd"
+
+
+@pytest.mark.parametrize("verdicts", ["A B", "B A B"])
+def test_a_blind_reader_never_lifts_another_blind_readers_exclusion(reviewed, verdicts):
+    name = "q/a.nrrd"
+    for observer in verdicts.split():
+        how = {"status": "accepted"} if observer == "A" else {"status": "excluded", "reason": "consent withdrawn"}
+        reviewed.study.save_reading(name, observer, track=reviewed.study.track(name), blind=True, **how)
+    assert reviewed.statuses()[name] == "excluded"

@@ -104,11 +104,12 @@ class StudyCase:
     def reading(self) -> StoredReading | None:
         """The one that the tables follow. A blind reading is a check on the others, so it counts only without them.
 
-        An exclusion holds until a later verdict: work in progress does not lift it.
+        An exclusion holds until a later verdict. Neither work in progress nor another's blind reading lifts it.
         """
         sighted = [one for one in self.readings if not one.blind]
         finished = [one for one in self.readings if one.status != IN_PROGRESS]
-        verdicts = [one for one in finished if not one.blind] or finished[:1]
+        exclusions = [one for one in finished if one.status == EXCLUDED]
+        verdicts = [one for one in finished if not one.blind] or exclusions or finished[:1]
         if verdicts and (verdicts[-1].status == EXCLUDED or not sighted):
             return verdicts[-1]
         return sighted[-1] if sighted else None
