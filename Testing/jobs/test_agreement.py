@@ -148,3 +148,23 @@ def test_each_report_links_to_the_index_and_its_neighbours(world):
         visited.append(page.resolve())
         page = links.get("Next")
     assert [page.parent for page in visited] == [case.result.folder for case in world.study.cases()]
+
+
+def test_a_misfiled_recording_does_not_bring_the_other_subjects_reference(world, six, tmp_path):
+    (tmp_path / "ct.csv").write_text("subject,tracking_radius_px\np,4\nq,5\nr,6\n")
+    assert run("study", world.out, "--reference", tmp_path / "ct.csv") == 0
+    (world.scans / "p/2.nrrd").rename(world.scans / "q/9.nrrd")
+    world.put({"r/again.nrrd": 51})
+    world.track()
+    world.exclude("r/4.nrrd")
+    assert run("study", world.out) == 0
+    row = radius_rows(world)["reference", "automatic", "all"]
+    assert (row["pairs"], float(row["bias"])) == ("3", pytest.approx((0 + 0.5 + 2.1) / 3, abs=1e-4))
+
+
+def test_the_reference_is_set_against_the_same_recordings_as_the_table_by_subject_averages(world, six, tmp_path):
+    (tmp_path / "ct.csv").write_text("subject,tracking_radius_px\np,4\n")
+    world.accept("p/1.nrrd", track=replace(track_of(10), visible=track_of(10).visible * 0))
+    assert run("study", world.out, "--reference", tmp_path / "ct.csv") == 0
+    assert world.rows("by-subject.csv")["p"]["tracking_radius_px"] == "5"
+    assert radius_rows(world)["reference", "the study's tables", "all"]["bias"] == "1"

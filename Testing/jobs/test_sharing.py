@@ -85,3 +85,28 @@ def test_a_copy_of_a_released_study_has_none_of_its_old_pages(tmp_path, has_reco
     ]
     assert rows[0]["mean_hinge_circle_diameter_mm"] == released[0]["mean_hinge_circle_diameter_mm"]
     assert Study(tmp_path / "copy").track("B/1").ras_r_mm[0] == 12.5
+
+
+def test_names_of_short_words_stay_out_of_reasons_and_carried_columns(world, tmp_path):
+    world.put({"Wu Li/AB12.nrrd": 1, "p/王伟.nrrd": 2})
+    world.track()
+    world.exclude("Wu Li/AB12.nrrd", "WU LI withdrew (ab12), as did 王伟.")
+    table = "file,subject,clip,source,weeks\nWu Li,S1,,,12\np,S2,王伟,D:\\AB12.nrrd,21\n"
+    (tmp_path / "key.csv").write_text(table, encoding="utf-8")
+    assert run("share", world.out, "--out", tmp_path / "copy", "--subjects", tmp_path / "key.csv") == 0
+    assert leaks(tmp_path / "copy", ["wu li", "(ab12", "ab12.", "王伟"]) == []
+    excluded, other = rows_of(tmp_path / "copy/cohort.csv")
+    assert (excluded["exclusion_reason"], other["weeks"]) == ("[name] [name] withdrew [name], as did [name].", "21")
+
+
+def test_a_misfiled_recording_is_shared_under_its_true_subject_once_it_is_moved(world, tmp_path):
+    world.put({"p/a.nrrd": 1, "p/b.nrrd": 2, "q/a.nrrd": 3, "r/a.nrrd": 4})
+    subjects = []
+    for copy, moves in (("first", {}), ("second", {"p/b.nrrd": "q/b.nrrd", "r": "renamed"})):
+        for source, target in moves.items():
+            (world.scans / source).rename(world.scans / target)
+        world.track()
+        assert run("share", world.out, "--out", tmp_path / copy) == 0
+        subjects.append([row["pseudonym"].split("/")[0] for row in world.rows("pseudonyms.csv").values()])
+    p, _, q, r = subjects[0]
+    assert subjects[1] == [p, q, q, r]

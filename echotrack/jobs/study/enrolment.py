@@ -88,6 +88,7 @@ class _Enrolling:
             self._name_by_pseudonym()
         else:
             self._name_by_path()
+        self._follow_subjects()
         self._refuse_to_write_among_recordings()
         for case_id, one in self.outcome.sightings.items():
             if one.content or not self.entries[case_id].content:
@@ -187,6 +188,24 @@ class _Enrolling:
             taken.add(name.casefold())
             # Files in one folder are taken to be one subject's, and loose files to be one subject each.
             self.entries[case_id] = replace(self.entries[case_id], subject=name.rpartition("/")[0] or name)
+
+    def _follow_subjects(self) -> None:
+        """A subject's reference values and pseudonym follow a new name, but not a recording that was misfiled."""
+        former = {entry.id: entry.subject for entry in self.study.entries.values()}
+        moved = {key: entry for key, entry in self.entries.items() if entry.subject != former.get(key)}
+        by_subject = self.study.reference_by == "subject"
+        if not moved or not (by_subject or any(entry.pseudonym for entry in moved.values())):
+            return
+        staying = {
+            entry.subject: entry.reference
+            for key, entry in self.entries.items()
+            if key not in moved and (key in self.outcome.sightings or (key in self.last_seen and self._is_there(key)))
+        }
+        for key, entry in moved.items():
+            if entry.subject in staying or former.get(key) in staying:
+                own = {} if former.get(key) in staying else entry.reference
+                reference = (staying.get(entry.subject) or own) if by_subject else entry.reference
+                self.entries[key] = replace(entry, pseudonym="", reference=reference)
 
     def _refuse_to_write_among_recordings(self) -> None:
         for case_id, one in self.outcome.sightings.items():

@@ -21,6 +21,7 @@ IDENTIFYING = re.compile(
     r"|phone|e_?mail|path|folder)($|_(?!age|weight|height|bmi|sex|group))"
 )
 TELLING_WORD = re.compile(r"[^\W\d_]{3,}|\d{5,}")  # shorter ones turn up in any text by chance
+RUN, PIECE = re.compile(r"\S*[^\s.,;:]"), re.compile(r"[^\W_]+")  # text between spaces; between any marks
 NOT_A_NUMBER = re.compile(r"[^\W\d].*[.,]|[.,].*[^\W\d]|\..*\.\d{4}|,.*,")  # text or a date, with a mark
 REMOVED = "[name]"
 
@@ -52,22 +53,34 @@ class Names:
 
     def __init__(self, inputs: Iterable[Input], but: Iterable[str] = ()) -> None:
         allowed = {_folded(name) for name in but}
-        self._whole: set[str] = set()
+        self._whole: set[tuple[str, ...]] = set()  # each as its pieces, however they are joined
         self._words: set[str] = set()
         for one in inputs:
             for name in map(_folded, (one.root.name, *PurePosixPath(one.name).parts, *(f.name for f in one.frames))):
                 stem = re.sub(r"(\.[a-z]\w{1,4})+$", "", name)
                 if stem not in allowed:
-                    self._whole |= {name} if name != stem or not name.replace(".", "").isdigit() else set()
+                    telling = (form for form in (name, stem) if len(form) > 1 and not form.replace(".", "").isdigit())
+                    self._whole |= {tuple(PIECE.findall(form)) for form in telling}
                     self._words |= set(TELLING_WORD.findall(stem))
+        self._lengths = {len(pieces) for pieces in self._whole}
 
     def are_in(self, text: str) -> bool:
-        folded = _folded(text)
-        return (len(folded) > 1 and folded in self._whole) or not self._words.isdisjoint(TELLING_WORD.findall(folded))
+        return bool(self._runs_with_names(text))
 
     def removed_from(self, text: str) -> str:
         """A name takes with it all that is joined to it, such as a number or an extension."""
-        return re.sub(r"\S*[^\s.,;:]", lambda run: REMOVED if self.are_in(run[0]) else run[0], text)
+        starts = self._runs_with_names(text)
+        return RUN.sub(lambda run: REMOVED if run.start() in starts else run[0], text)
+
+    def _runs_with_names(self, text: str) -> set[int]:
+        """Where they start. A name of short words, such as Wu Li, is known only whole, and may span several."""
+        runs = {run.start(): _folded(run[0]) for run in RUN.finditer(text)}
+        found = {start for start, run in runs.items() if not self._words.isdisjoint(TELLING_WORD.findall(run))}
+        pieces = [(start, piece) for start, run in runs.items() for piece in PIECE.findall(run)]
+        for span in (pieces[first : first + length] for length in self._lengths for first in range(len(pieces))):
+            if tuple(piece for _, piece in span) in self._whole:
+                found |= {start for start, _ in span}
+        return found
 
 
 def _read(path: Path) -> list[Row]:

@@ -100,7 +100,8 @@ def _against_reference(
 
 def _as_tabled(cases: Sequence[StudyCase], by_subject: bool) -> dict[str, Rating]:
     """As in the table by subject, an accepted recording displaces the subject's others."""
-    accepted = {case.subject for case in cases if by_subject and case.status == ACCEPTED}
+    found = (case for case in cases if case.summary and case.summary["found"])
+    accepted = {case.subject for case in found if by_subject and case.status == ACCEPTED}
     shown = [case for case in cases if case.subject not in accepted or case.status == ACCEPTED]
     return {case.name: Rating(case.subject, case.summary or {}) for case in shown}
 
