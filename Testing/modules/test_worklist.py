@@ -4,9 +4,11 @@ import shutil
 import pytest
 from command_line import contents
 from host.recordings import phantom_file
+from released import copied
 
 from echotrack import InputError
 from echotrack.jobs.study import Study
+from echotrack.tracks import FetalTrack
 
 
 def rows_of(path):
@@ -125,3 +127,21 @@ def test_a_reopened_scene_goes_on_saving_to_its_study_which_is_found_again_and_s
     shared = contents(tmp_path / "copy")
     assert any(path.endswith("report.html") for path in shared)
     assert not any(b"Zzyzx" in content or b"scan \xc3\xa9" in content for content in shared.values())
+
+
+def test_corrections_made_while_a_scenes_study_was_away_reach_it_once_it_is_chosen(fetal, tmp_path):
+    folder, worklist = copied(tmp_path, "fetal-study", "scans"), fetal.logic.worklist
+    worklist.choose(folder)
+    worklist.observe("AB")
+    worklist.open("S-001/1")
+    assert fetal.shell.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    fetal.close_scene()
+    worklist.choose(tmp_path)
+    moved = folder.rename(tmp_path / "moved")
+
+    assert fetal.shell.scene.ReadFromMRB(str(tmp_path / "scene.mrb"))
+    fetal.settle()
+    assert "no longer at" in fetal.shell.messages.pop()
+    fetal.reading.anchor(FetalTrack.from_columns([3], view="3V", anchored="view"))
+    fetal.click("studyButton", choosing=moved)
+    assert (fetal.reading.track.view[3], Study(moved).track("S-001/1", "AB").view[3]) == ("3V", "3V")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
@@ -30,6 +31,7 @@ class Worklist:
         self.notices: list[str] = []  # what the last long job had to say, such as the files that it passed over
         self._id: str | None = None  # of the open case, whose name another run may change
         self._unlinked: Reading[Any] | None = None  # a scene's case whose study is not to be found
+        self._as_reopened: WeakKeyDictionary[Reading[Any], object] = WeakKeyDictionary()  # the states of such cases
         self._reading: Reading[Any] | None = None
         self._saved: object = None
         self._is_restoring = False
@@ -184,35 +186,42 @@ class Worklist:
         self._take_up(logic.reading)
         logic.show()
 
-    def _take_up(self, reading: Reading[Any]) -> None:
-        """Show the open case's stored work in `reading`, and save what changes from now on."""
+    def _take_up(self, reading: Reading[Any], *, is_ahead: bool = False) -> None:
+        """Show the case's stored work in `reading`, or store the reading's if it `is_ahead`. Save later changes."""
         study, name = self._study(), self._open_name()
         own = study.reading(name, self.observer, self.blind)
         summary = own.summary if own and own.summary else study.case(name).summary
         self._reading, self._is_restoring = reading, True
         try:
-            export.restore(reading, study.track(name, self.observer, self.blind), summary)
+            if is_ahead:
+                self._save(IN_PROGRESS)
+            else:
+                export.restore(reading, study.track(name, self.observer, self.blind), summary)
         finally:
             self._saved, self._is_restoring = reading.state, False
         link = {"study": str(study.folder), "id": self._id, "observer": self.observer, "blind": self.blind}
         reading.node.SetParameter(CASE, json.dumps(link))
 
     def _resume(self, reading: Reading[Any], link: dict[str, Any]) -> None:
-        """Go on with the case of a reopened scene. The study has every change that the scene has, and any since."""
+        """Go on with the case of a reopened scene. The study has every change that it could be given, and any since."""
         folder, study = Path(link["study"]), self.study
         if (folder / REGISTER).exists() and not (study and study.folder == folder):
             study = Study(folder)
         self._unlinked = reading
+        self._as_reopened.setdefault(reading, reading.state)
         if study is None or study.name_of(link["id"]) is None:
             raise InputError(
-                f"This scene's case is of a study that is no longer at {folder}, so corrections will not reach it; "
-                "choose the study's folder in the Worklist."
+                f"This scene's case is of a study that is no longer at {folder}; choose the study's folder in the "
+                "Worklist, so that corrections reach it."
             )
         if study is not self.study:
             beside = study.folder.name == self._results_name()
             self.recordings, self.study, self.cases = study.folder.parent if beside else None, study, []
         self._id, self.observer, self.blind, self._unlinked = link["id"], link["observer"], link["blind"], None
-        self._take_up(reading)
+        is_ahead = self._as_reopened.pop(reading) is not reading.state  # corrected while the study was not to be found
+        if not is_ahead:
+            reading.history.append(reading.state)  # the scene may have been saved in that state, so Undo leads back
+        self._take_up(reading, is_ahead=is_ahead)
         self._run(self._listing(), wait=False)
 
     def _results_name(self) -> str:
