@@ -95,6 +95,7 @@ def test_a_crash_costs_one_recording_and_ctrl_c_leaves_a_true_table_and_no_frame
     scans, out = twenty[0], twenty[1].with_name("stopped")
     how = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
     how["env"] = {**os.environ, "TMPDIR": str(tmp_path)}
+    how["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
     with start("fetal", "track", scans, "--out", out, *QUICK, **how) as process:
         wait_until(lambda: len(workers_of(process)) == 2)
         workers_of(process)[0].kill()  # it has its first recording by now, and cannot have finished it
