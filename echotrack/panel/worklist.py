@@ -54,8 +54,10 @@ class Worklist:
         study = Study(folder if is_results else folder / self._results_name(), create=self._logic.kind.name)
         self._close_case()
         self.recordings, self.study, self.cases = None if is_results else folder, study, []
-        self.notices, self._unlinked = [], None
+        self.notices, was_unlinked, self._unlinked = [], self._unlinked is not None, None
         self._run(self._listing(), wait)
+        if was_unlinked:
+            self._logic.tell(STATE)  # the scene's case may be of this study
 
     def observe(self, observer: str, *, blind: bool = False) -> None:
         """Say who is reading. A blind reading starts with no track, and is stored apart from the others."""
