@@ -137,7 +137,7 @@ def _blanked(cine: Any, scan_area: Any) -> Cine:
     from echotrack.blanking.mask import Blanking  # it needs OpenCV, which Slicer's own process lacks
 
     blanking = Blanking(cine, scan_area)
-    if not blanking.has_scan:
+    if len(scan_area) and not blanking.has_scan:  # an empty area asks for the labels alone
         raise InputError("No scan was recognised in this recording, so its case would be all black; leave it out.")
 
     def blanked(number: int) -> np.ndarray:
