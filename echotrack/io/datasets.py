@@ -119,7 +119,7 @@ def add_case(
         numbers = table.frame - recording.first_frame
         return replace(table, frame=numbers, time_s=times_s[numbers] - times_s[0])
 
-    write_sequence(path, recording if scan_area is None else _blanked(recording, scan_area))
+    write_sequence(path, _blanked(recording, scan_area) if recording.MAY_SHOW_TEXT else recording)
     try:
         track.on_frames(recording.frame_numbers).each_table(renumbered).save(f"{path}{TRACK_SUFFIX}")
     except BaseException:
