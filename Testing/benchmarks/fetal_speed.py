@@ -15,6 +15,7 @@ from benchmarks.timing import alone, seconds, timed, track_command
 from echotrack.fetal.parameters import PAPER, WINDOW_PX
 from echotrack.io.datasets import read_dataset
 from echotrack.io.tk import write_tk
+from echotrack.threads import hold_libraries_to_one_thread
 
 RADIUS, FRAMES = 90, 300
 SEEDS = (7201, 7202, 7203)
@@ -74,7 +75,7 @@ def _tracking_seconds(videos, options):
     def track(video):
         echotrack.fetal.track(echotrack.read_cine(video), **options)
 
-    os.environ["OPENCV_FFMPEG_THREADS"] = str(options["threads"])
+    hold_libraries_to_one_thread(decoding_threads=options["threads"])
     return np.mean([seconds(partial(track, video)) for video in videos])
 
 

@@ -1,6 +1,5 @@
 """Every feature through the library, the command and Slicer's logic, on small and large inputs. Takes 3 GB of disk."""
 
-import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from echotrack.cases import Table
 from echotrack.io.datasets import add_case, read_dataset
 from echotrack.io.models import read_model
 from echotrack.io.readers import read_recording
+from echotrack.threads import hold_libraries_to_one_thread
 
 SEED = 7301
 # A phantom's options, and the number of frames that it is repeated to.
@@ -72,7 +72,7 @@ def _tracking(kind, path, warm_up):
 
 
 def _library(kind, path, warm_up):
-    os.environ["OPENCV_FFMPEG_THREADS"] = "2"
+    hold_libraries_to_one_thread(decoding_threads=2)
     method, times = getattr(echotrack, kind), {}
     for name in method.METHODS:
         method.track(read_recording(kind, warm_up), method=name)
@@ -101,7 +101,7 @@ def _command(kind, path):
 
 
 def _slicer(kind, path, warm_up):
-    os.environ["OPENCV_FFMPEG_THREADS"] = "2"
+    hold_libraries_to_one_thread(decoding_threads=2)
     with slicer_user(kind) as user:
         logic = user.logic
         logic.track(logic.open(warm_up))

@@ -67,5 +67,5 @@ class Kind(Protocol):
     def read_track(self, path: Path, frame: int | None = None, **options: Any) -> Track:
         track = read_track(path, frame=frame, **options)
         if not isinstance(track, self.track_type):
-            raise FileError(path, f"is not a {self.name} track; use the other command.")
+            raise FileError(path, f"is not a {self.name} track; it belongs to the other kind of recording.")
         return track
