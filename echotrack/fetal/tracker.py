@@ -59,8 +59,7 @@ class Tracker:
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        if not isinstance(recording, Cine):
-            raise InputError("The fetal tracker takes a 2D cine; for volumes, use the TEE tracker.")
+        Cine.required(recording, "The fetal tracker takes a 2D cine; for volumes, use the TEE tracker.")
         self.method, self.radius, self.seed, self.threads = method or METHODS[0], radius, seed, threads
         if self.method not in METHODS:
             raise InputError(f"There is no method {method}", Remedy(f"choose from {', '.join(METHODS)}", "method"))

@@ -44,7 +44,10 @@ class Fetal(Kind):
     def with_pixels(self, recording: Cine, stored: np.ndarray) -> Cine:
         if stored.dtype == np.uint8 and stored.ndim == 3:
             return replace(recording, frames=stored)
-        return replace(recording, **cine_pixels(Path("This sequence"), stored, recording.times_s))
+        pixels = cine_pixels(Path("This sequence"), stored, recording.times_s)
+        if recording.colour_samples is not None:
+            pixels["colour_samples"] = recording.colour_samples  # the file's own, as the command has them
+        return replace(recording, **pixels)
 
     def summarise(self, track: FetalTrack, provenance: Summary) -> dict[str, Any]:
         heart = _heart_summary(track, provenance)

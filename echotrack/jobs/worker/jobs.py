@@ -21,7 +21,7 @@ from echotrack.jobs.worker import packages
 from echotrack.jobs.worker.exchange import Call
 from echotrack.kinds import KINDS
 from echotrack.progress import Progress, reporting, silent
-from echotrack.recordings import Cine, Recording
+from echotrack.recordings import Recording
 from echotrack.results.summary import build_summary
 from echotrack.tracks import Track
 
@@ -84,10 +84,7 @@ class Jobs:
     def hold(self, key: Hashable, recording: Recording, frame_count: int) -> None:
         """Keep the frames that came with this call, of any pixel type, as `recording`'s."""
         self._make_room()
-        held: Any = self.kind.with_pixels(recording, _stacked(self.call.frames(), frame_count))
-        if isinstance(recording, Cine) and recording.colour_samples is not None:
-            held = replace(held, colour_samples=recording.colour_samples)  # the file's own, as the command has them
-        self._held[key] = Held(held)
+        self._held[key] = Held(self.kind.with_pixels(recording, _stacked(self.call.frames(), frame_count)))
 
     def track(self, key: Hashable, anchors: Track, model: Path | None, options: Mapping[str, Any]) -> tuple[Track, Any]:
         """The track and its summary. The tracker is kept, so that the next call reuses its evidence."""
