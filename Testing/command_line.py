@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -31,6 +32,8 @@ def run(*arguments):
 
 
 def start(*arguments, **how):
+    # A test run in a shell's background ignores Ctrl-C, and a child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([sys.executable, "-m", "echotrack", *map(str, arguments)], text=True, **how)
 
 

@@ -97,7 +97,7 @@ def test_the_table_and_plot_follow_the_frame(tee, tmp_path):
     chart = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")[0].GetPlotChartNode()
     _, diameter, cursor = (chart.GetNthPlotSeriesNode(index) for index in range(3))
     plotted = slicer.util.arrayFromTableColumn(diameter.GetTableNode(), diameter.GetYColumnName())
-    assert (shown["This frame"], shown["Diameter"]) == ("3", f"{plotted[3]:.1f} mm")
+    assert (shown["This frame"], shown[diameter.GetName()]) == ("3", f"{plotted[3]:.1f} mm")
     assert slicer.util.arrayFromTableColumn(cursor.GetTableNode(), "frame").tolist() == [3, 3]
     tee.click("chartsButton")
 
