@@ -1,16 +1,21 @@
 """The M-mode's line on the image. It moves with the heart, and its ends can be dragged."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from echotrack.measure.fetal import USUAL_LINE, MMode, m_mode
 from echotrack.scene import calibration
 from echotrack.scene.fetal import FetalReading
-from echotrack.scene.layers import LINE, Figure, Style
+from echotrack.scene.layers import LINE, POINTS, Figure, Style
 from echotrack.scene.reading import Drawing
 from echotrack.tracks import FetalTrack
 
 ROLE = "m_mode"
 STYLE = Style("M-mode line", LINE, (1.0, 0.6, 0.2), glyph="Square2D", glyph_scale=2.0, draggable=True, in_3d=False)
+# A curve that can be dragged takes the clicks all along it, and this one runs through the heart's centre handle.
+LINE_ROLE, LINE_STYLE = "m_mode_line", replace(STYLE, draggable=False)
+ENDS_STYLE = replace(STYLE, title="M-mode ends", class_name=POINTS)
 SHORTEST_LINE = 0.2  # radii
 
 
@@ -24,8 +29,8 @@ class MModeReading(FetalReading):
         return m_mode(self.grey_cine().excerpt((track.frame[0], track.frame[-1])), track, self.m_mode_line)
 
     def show_m_mode_line(self, is_shown: bool) -> None:
-        if ROLE in self.layers:
-            self.layers[ROLE].proxy.GetDisplayNode().SetVisibility2D(is_shown)
+        for role in self.layers.keys() & {ROLE, LINE_ROLE}:
+            self.layers[role].proxy.GetDisplayNode().SetVisibility2D(is_shown)
 
     def drawing(self, track: FetalTrack) -> Drawing:
         matrix = calibration.ijk_to_ras(self.images)
@@ -33,7 +38,7 @@ class MModeReading(FetalReading):
             frame: Figure(np.column_stack([ends.real, ends.imag]) @ matrix[:3, :2].T + matrix[:3, 3])
             for frame, ends in MMode(track, self.recording.pixel_aspect, self.m_mode_line).ends.items()
         }
-        return {**super().drawing(track), ROLE: (STYLE, figures)}
+        return {**super().drawing(track), LINE_ROLE: (LINE_STYLE, figures), ROLE: (ENDS_STYLE, figures)}
 
     def dragged_to(self, role: str, index: int, position: np.ndarray) -> FetalTrack:
         return FetalTrack.from_columns([]) if role == ROLE else super().dragged_to(role, index, position)

@@ -112,3 +112,11 @@ def test_an_outline_is_the_periodic_cubic_spline_through_its_points():
     points = np.random.default_rng(0).normal(size=(8, 2)) @ (1, 1j)
     spline = CubicSpline(range(9), [*points, points[0]], bc_type="periodic")
     assert closed_curve(points) == pytest.approx(spline(np.arange(64) / 8))
+
+
+def test_a_zoom_within_the_clip_leaves_ratios_but_no_millimetres():
+    track = formula_track()
+    summary = summary_of(replace(track, radius_px=np.where(track.frame < 2 * BEAT, 50.0, 75.0)))
+    assert (summary["heart_length_mm"], summary["tapse_mm"]) == (None, None)
+    assert "zoom" in summary["unknown"]["heart_length_mm"]
+    assert summary["cardiac_axis_deg"] == pytest.approx(40, abs=0.1)

@@ -1,7 +1,7 @@
 """Measurements from a fetal track's structures and outlines. docs/fetal-structures.md defines them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ CURVE_POINTS = 64
 LEAD_IN, LEAD_OUT = 0.2, 0.07
 USUAL_SYSTOLE = 0.5
 LEAST_KNOWN_SHARE = 0.75  # of a beat's frames, for it to have an excursion
+ZOOM_RATIO = 1.2  # of the radius within a clip; beyond it, the scanner was zoomed and one spacing cannot hold
 VALVES = ("tricuspid_end", "mitral_end")
 
 
@@ -76,7 +77,10 @@ class FourChambers:
         pixel_aspect: float = 1.0,
     ) -> None:
         self.track, self._beats = track, beats
-        self.mm = mm_per_pixel[0] if mm_per_pixel else np.nan
+        radii_px = track.radius_px[track.view == FOUR_CHAMBERS]
+        small, large = (of_known(partial(np.percentile, q=share), radii_px) for share in (5, 95))
+        self.is_zoomed = large > ZOOM_RATIO * small
+        self.mm = mm_per_pixel[0] if mm_per_pixel and not self.is_zoomed else np.nan
         self.pixel_aspect = aspect = mm_per_pixel[1] / mm_per_pixel[0] if mm_per_pixel else pixel_aspect
         in_view = np.where(track.view == FOUR_CHAMBERS, 1, np.nan)
         structures, outlines = track.companion("structures"), track.companion("outlines")
@@ -304,6 +308,8 @@ def _why_unknown(measurement: Measurement[FourChambers], view: FourChambers) -> 
         return "No structures were found or placed."
     if measurement.stem in (one.stem for one in IN_EACH_BEAT) and not view.good_beats:
         return "It takes a whole, regular beat in the four-chamber view."
+    if measurement.unit in (MM, MM2) and view.is_zoomed:
+        return "The zoom changes within the clip, so one spacing cannot hold. Track the frames of one zoom."
     if measurement.unit in (MM, MM2) and np.isnan(view.mm):
         return "The spacing is unknown."
     if measurement.stem.startswith(("cardiac_axis", "cardiothoracic")) and np.isnan(view.chest_area[rows]).all():

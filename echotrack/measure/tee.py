@@ -26,7 +26,7 @@ from echotrack.measure.tee_beats import Beat
 from echotrack.measure.tee_landmarks import DOUBTFUL_CONFIDENCE
 from echotrack.measure.tee_root import Root, curve_stem, further_landmarks, pairs
 from echotrack.methods import KEY_FRAMES
-from echotrack.tracks import LandmarkTrack
+from echotrack.tracks import HINGES, LandmarkTrack
 from echotrack.tracks.landmarks import ANNULUS, JUNCTION, OUTFLOW_TRACT, SINUSES, TRACED
 
 SD = "One standard uncertainty: from each point's own, and at a key frame also from the scatter between beats."
@@ -178,7 +178,7 @@ def sizes(landmarks: Sequence[str], contours: Sequence[str]) -> dict[Series, Pro
         shown |= {area: TABLES, shortest: TABLES, longest: TABLES, derived: REPORT if name in contours else TABLES}
     for number, size in enumerate(landmark_sizes(landmarks)):
         if size is DIAMETER:
-            shown[size] = PANEL if main else HEADLINE
+            shown[size] = TABLES if len(landmarks) < len(HINGES) else PANEL if main else HEADLINE
         else:
             shown[size] = TABLES if number > 12 else REPORT if main or number > 3 else PANEL
     return shown

@@ -12,7 +12,7 @@ from echotrack.fetal.structures.columns import Columns, Paths
 from echotrack.fetal.structures.following import Follower, followers_of
 from echotrack.fetal.structures.learnt import LearntPoints, heart_frame, side_of
 from echotrack.fetal.structures.mean_beat import MeanBeat
-from echotrack.fetal.structures.network import VALVE_ENDS, Sighting, sighting
+from echotrack.fetal.structures.network import LEAST_CONFIDENCE, VALVE_ENDS, Sighting, sighting
 from echotrack.fetal.structures.sights import Sight
 from echotrack.fetal.structures.tissue import Pictures
 from echotrack.progress import Progress, reporting, silent
@@ -95,6 +95,7 @@ class StructureTracker:
             follower.fill(paths, given, columns.with_chest, sight)
             shown = paths.positions[sight.frames.start : sight.frames.stop]
             unseen = follower.in_shadow(paths.positions, sight) | ~self._pictures.in_scan(shown)
+            unseen |= paths.confidences[sight.frames.start : sight.frames.stop] < LEAST_CONFIDENCE
             shown[unseen & ~columns.on_outline] = np.nan
 
         sights = [sight for sight in follower.sights if np.isfinite(paths.positions[sight.keys]).any()]
