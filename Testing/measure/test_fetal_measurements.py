@@ -109,3 +109,9 @@ def test_whenever_there_is_no_rate_it_says_why(track, reason):
     assert summary["heart_rate_bpm"] is summary["irregular_beat_count"] is None
     assert reason in summary["advice"]
     assert reason in summary["unknown"]["heart_rate_bpm"]
+
+
+def test_too_few_frames_a_second_give_no_rate():
+    summary = summarise(beating([0, 7, 14, 21], time_s=np.arange(22) / 6, confidence=0.9))
+    assert (summary["heart_rate_bpm"], summary["irregular_beat_count"]) == (None, None)
+    assert "frames a second" in summary["unknown"]["heart_rate_bpm"]

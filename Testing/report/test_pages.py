@@ -221,7 +221,7 @@ def test_a_tee_report_shows_any_number_of_landmarks_and_their_names_stay_text(pa
     text = page.inner_text("main")
     assert page.title() == "a · EchoTrack"
     assert ("No aortic root was found" in text, HOSTILE in text) == (count == 0, count > 1)
-    assert ("Hinge-circle diameter" in page.locator("h2").all_inner_texts()) == (count == 3)
+    assert ("Left to noncoronary" in page.locator("h2").all_inner_texts()) == (count == 3)
 
 
 def test_an_evaluation_draws_each_kind_of_chart(page, tmp_path):

@@ -17,6 +17,7 @@ GAP_OVER_MEDIAN, GAP_OVER_LONG = 2.5, 1.5
 SHORTEST_LOOP = 5  # frames, and the fewest of them that must be seen again
 SEAM_TOLERANCE = 0.2  # of a frame's step in phase, within which a loop's end runs on into its start
 POSSIBLE_BPM = (40, 320)
+LEAST_FPS = 7.0  # true frames a second; with fewer, a normal beat has under three frames and passes for a slow one
 
 
 class Beat(TypedDict):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from echotrack.measure.beats import POSSIBLE_BPM, Run, after_gaps, beats, loop_frames, runs, times_at
+from echotrack.measure.beats import LEAST_FPS, POSSIBLE_BPM, Run, after_gaps, beats, loop_frames, runs, times_at
 from echotrack.measure.measurement import of_known
 from echotrack.tracks import HIDDEN, FetalTrack
 
@@ -31,6 +31,11 @@ class Rhythm:
             self.implied_bpm < USUAL_BPM[0] or self.implied_bpm > USUAL_BPM[1]
         )
         self.rate_bpm = np.nan if impossible and not times_trusted else self.implied_bpm
+        is_tracked = np.isfinite(track.confidence).any()
+        interval_s = of_known(np.median, np.diff(track.time_s) / np.maximum(np.diff(track.frame), 1))
+        self.is_undersampled = times_trusted and is_tracked and interval_s > 1 / LEAST_FPS
+        if self.is_undersampled:
+            self.rate_bpm, self.frames_per_beat, self.beats = np.nan, np.nan, []
         if np.isnan(self.rate_bpm):
             self.beats = [beat | {"length_s": None} for beat in self.beats]
         self.atrial_frames_per_beat = track.findings.get("atrial_frames_per_beat") or np.nan
@@ -91,6 +96,8 @@ class Rhythm:
         return list(filter(None, sentences))
 
     def _about_the_rate(self) -> str:
+        if self.is_undersampled:
+            return f"There is no rate: under {LEAST_FPS:.0f} frames a second, a normal heart can pass for a slow one."
         if self.check_frame_rate and np.isnan(self.rate_bpm):
             return (
                 f"There is no rate: a beat takes {self.frames_per_beat:.1f} frames, which at the stated frame rate "

@@ -11,7 +11,7 @@ from echotrack.fetal.beat.playback import Playback, loop_length, runs_round
 from echotrack.fetal.beat.stretches import timed_stretches, unclear_frames
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.model.model import Model
-from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, POSSIBLE_BPM, rate_over_beat
+from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, LEAST_FPS, POSSIBLE_BPM, rate_over_beat
 
 UNCLEAR_CONFIDENCE = 0.9 * DOUBTFUL_CONFIDENCE
 WHOLE_BEATS_TOLERANCE = 0.07  # beats, between a short loop's length and one or two of them
@@ -102,12 +102,14 @@ class RhythmFinder:
         return Marks(frames, ticks[frames], cycles[frames])
 
     def _in_bpm(self, beats_per_tick: np.ndarray) -> np.ndarray:
-        """Unknown without times, and where a video's would make the rate impossible."""
+        """Unknown without times, with too few frames, and where a video's times would make the rate impossible."""
         times_s, unknown = self.clip.times_s, np.full(len(beats_per_tick), np.nan)
         if times_s is None or np.isnan(beats_per_tick).all():
             return unknown
         rates = 60 * beats_per_tick / np.median(np.diff(times_s))
-        return rates if self.times_trusted or POSSIBLE_BPM[0] <= np.nanmean(rates) <= POSSIBLE_BPM[1] else unknown
+        if self.times_trusted:
+            return rates if np.median(np.diff(times_s)) <= 1 / LEAST_FPS else unknown
+        return rates if POSSIBLE_BPM[0] <= np.nanmean(rates) <= POSSIBLE_BPM[1] else unknown
 
     def _findings(self, playback: Playback, beats: Beats | None, beats_per_tick: np.ndarray) -> dict[str, Any]:
         findings: dict[str, Any] = {} if self.times_trusted else {"times_trusted": False}
