@@ -57,7 +57,7 @@ def test_phantom_writes_a_dataset_and_the_test_set_only_when_asked(tmp_path, see
 
 @pytest.mark.parametrize(
     ("kind", "column", "shift", "figure"),
-    [("tee", "ras_r_mm", 2, "\nsecond +2 "), ("fetal", "x_px", 20, "misnamed.*\n100 ")],
+    [("tee", "ras_r_mm", 2, "against first +2 "), ("fetal", "x_px", 20, "misnamed.*\n100 ")],
 )
 def test_two_sets_of_annotations_are_compared_without_a_second_copy_of_the_scans(
     tmp_path, capfd, kind, column, shift, figure

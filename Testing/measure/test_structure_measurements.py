@@ -21,7 +21,7 @@ AT_REST = [0, 60, -40, 25j, -30j, CHEST.centre - 70 * np.exp(-1j * np.radians(40
 def formula_track(frame_count=4 * BEAT + 1, turn=0.7, pixel_aspect=1.0, tricuspid=10.0, change=lambda points: None):
     frames = np.arange(frame_count)
     points = np.tile([*AT_REST, *Ellipse(10, 50, 40, 1).rim(8), *CHEST.rim(8)], (frame_count, 1))
-    phases = 2 * np.pi * (frames % BEAT) / BEAT
+    phases = 2 * np.pi * frames / BEAT  # not wrapped: phases that repeat exactly mean a loop
     points[:, 3] += 6 * (1 - np.cos(phases)) / 2
     points[:, 4] += tricuspid * (1 - np.cos(phases)) / 2
     change(points)
