@@ -51,7 +51,7 @@ def test_a_change_of_view_moves_and_turns_as_the_labels_did(dynamics, side):
 
 
 def test_the_rate_prior_is_learnt_from_the_labels():
-    tracks = [phantom(seed, size=(64, 48), planes=["4C"], rate_bpm=100 + 4 * seed)[1] for seed in range(11)]
+    tracks = [phantom(seed, size=(64, 48), planes=["4C"], rate_bpm=100 + 4 * (seed % 11))[1] for seed in range(22)]
     shape, scale = Dynamics.fit([(replace(track), 1.0) for track in tracks], VIEWS).rate_prior
     np.testing.assert_allclose(np.array([shape * scale, shape**0.5 * scale]) * 60 / (2 * np.pi), (120, 12.6), atol=2)
 
