@@ -102,6 +102,8 @@ def of_table(table: Table) -> bytes | None:
     numeric = [n for n in range(len(table.columns)) if not any(isinstance(row[n], str) for row in table.rows)]
     values = np.array([[row[n] for n in numeric] for row in table.rows], dtype=float)
     names = [_plain(table.columns[n]) for n in numeric]
+    if table.chart == "line" and not np.isfinite(values[:, :2]).all(axis=1).any():
+        return None
     if table.chart == "bar":
         rows = math.ceil(len(names) / BARS_ACROSS)
         figure.set_size_inches(WIDTH_INCHES, rows * (0.9 + 0.3 * len(labels)))
@@ -109,7 +111,7 @@ def of_table(table: Table) -> bytes | None:
         for axes, name, column in zip(panels, names, values.T, strict=False):
             bars = axes.barh(np.arange(len(labels)), np.nan_to_num(column), color=INK, tick_label=labels)
             axes.bar_label(bars, [shown(value) or "not measured" for value in column.tolist()], padding=3, fontsize=8)
-            axes.set_title(textwrap.fill(name, 30), fontsize=9)
+            axes.set_title(textwrap.fill(name, 20), fontsize=9)
             axes.set_xlim(min(np.nan_to_num(column).min(), 0), 1.3 * np.nan_to_num(column).max() or 1)
             axes.spines[["top", "right"]].set_visible(False)
         panels[0].invert_yaxis()

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,9 @@ from echotrack.version import __version__
 
 if TYPE_CHECKING:
     from echotrack.kinds.kind import Kind
+
+
+MOST_COLUMNS = 6  # that fit a tablet
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def evaluation_page(kind: "Kind", title: str, description: str, tables: Sequence
     """`description` says what was tested, and on which data."""
     from echotrack.report.charts import of_table
 
-    sections = [(table, of_table(table)) for table in tables]
+    sections = [(_narrowed(table), of_table(table)) for table in tables]
     words = [str(cell) for table in tables for cell in (table.title, *(row[0] for row in table.rows))]
     methods = [
         (method_title, name, METHODS[name].replace(" [1]", ""))
@@ -69,3 +72,13 @@ def evaluation_page(kind: "Kind", title: str, description: str, tables: Sequence
         if any(word == name or method_title in word for word in words)
     ]
     return render("evaluation.html", kind, title=title, description=description, sections=sections, methods=methods)
+
+
+def _narrowed(table: Table) -> Table:
+    """A table that is too wide for a page, turned on its side."""
+    if len(table.columns) <= MOST_COLUMNS or not 0 < len(table.rows) < len(table.columns):
+        return table
+    rows = [list(column) for column in zip(table.columns, *table.rows, strict=True)]
+    has_labels = all(isinstance(cell, str) for cell in rows[0])
+    header = rows.pop(0) if has_labels else [""] * len(rows[0])
+    return replace(table, columns=list(map(str, header)), rows=rows)

@@ -60,8 +60,7 @@ class Tracker:
         fusion_weight: float | None = None,
     ) -> None:
         """`candidates` (60) is per landmark and frame. `fusion_weight` (0.6) is optical flow's share in the fusion."""
-        if not isinstance(recording, Volumes):
-            raise InputError("This is a 2D recording; the TEE tracker takes a sequence of 3D volumes.")
+        Volumes.required(recording, "This is a 2D recording; the TEE tracker takes a sequence of 3D volumes.")
         self.method = method or METHODS[0]
         self._candidates = 60 if candidates is None else candidates
         self._fusion_weight = 0.6 if fusion_weight is None else fusion_weight
