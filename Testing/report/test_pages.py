@@ -140,7 +140,7 @@ def test_the_index_leads_to_a_report_that_plays_and_scrubs(page, study):
 def test_the_player_stops_on_the_very_frame_that_it_names(page, tmp_path):
     cine, track = beating(40, [0, 13, 26])
     uneven = np.cumsum(np.random.default_rng(0).uniform(0.008, 0.06, 40))
-    lit = (cine.frames // 2 + 127 * (np.arange(40) % 2)[:, None, None]).astype(np.uint8)
+    lit = cine.frames // np.where(np.arange(40) % 2, 1, 4).astype(np.uint8)[:, None, None]
     show(
         page, tmp_path, fetal_page(replace(cine, frames=lit, times_s=uneven), replace(track, x_px=track.x_px * np.nan))
     )
@@ -153,7 +153,7 @@ def test_the_player_stops_on_the_very_frame_that_it_names(page, tmp_path):
     }"""
     frames = [39, 0, 17, 30, 31, 38]
     levels = [(page.fill("#scrubber", str(frame)), page.evaluate(brightness))[1] for frame in frames]
-    assert [level > 127 for level in levels] == [frame % 2 for frame in frames], levels
+    assert [level > np.mean(levels) for level in levels] == [frame % 2 for frame in frames], levels
 
 
 def test_a_long_clip_steps_by_frame_and_beat_and_its_rows_lead_to_the_player(page, tmp_path, long_clip):

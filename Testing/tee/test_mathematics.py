@@ -70,7 +70,7 @@ def test_steerable_features_turn_with_the_pose(volume, rng):
 
 
 def test_sampling_equals_scipys_linear_interpolation(volume, rng):
-    pose = sampling.affine(Rotation.random(rng=rng).as_matrix(), np.array([15.0, 16, 17]))
+    pose = sampling.affine(Rotation.random(None, rng).as_matrix(), np.array([15.0, 16, 17]))
     offsets = rng.uniform(-8, 8, (100, 3))
     naive = ndimage.map_coordinates(volume.astype(float), sampling.transform(pose, offsets).T, order=1)
     assert sampling.sample(volume, pose[None], sampling.by_axis(offsets), 0.0)[0] == pytest.approx(naive, abs=1e-3)
@@ -185,7 +185,7 @@ def test_registration_recovers_an_affine_warp_through_a_change_of_gain_and_a_sha
 @pytest.mark.parametrize("mirror", [1, -1])
 def test_the_pose_of_landmarks_follows_any_similarity(rng, mirror):
     shape, points = Shape(np.arange(3), rng.normal(0, 10, (3, 3))), rng.normal(0, 10, (3, 3))
-    change = sampling.affine(Rotation.random(rng=rng).as_matrix() * [1.3, 1.3, 1.3 * mirror], rng.normal(0, 9, 3))
+    change = sampling.affine(Rotation.random(None, rng).as_matrix() * [1.3, 1.3, 1.3 * mirror], rng.normal(0, 9, 3))
     probes = rng.normal(0, 10, (5, 3))
     expected = sampling.transform(change, sampling.transform(shape.pose(points, 1.0), probes))
     assert sampling.transform(shape.pose(sampling.transform(change, points), mirror), probes) == pytest.approx(

@@ -37,7 +37,8 @@ class ModelFile:
     def save(self, path: PathLike) -> None:
         header = json.dumps({**self.metadata, "kind": self.kind, "format_version": FORMAT_VERSION})
         with replacing(path) as temporary, temporary.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, metadata=np.array(header), **self.arrays)
+            arrays: dict[str, Any] = {"metadata": np.array(header), **self.arrays}
+            np.savez_compressed(file, **arrays)
 
 
 def read_model(kind: str, path: PathLike | None = None) -> ModelFile:
@@ -57,6 +58,7 @@ def _read(kind: str, path: PathLike) -> ModelFile:
                 raise FileError(path, f"is over the limit of {MAX_MODEL_BYTES // 2**30} GiB for a model; check it.")
         with np.load(path, allow_pickle=False) as loaded:
             arrays = dict(loaded)
+        arrays.pop("allow_pickle", None)  # under NumPy before 2.2, 0.1.0 stored this option as an array
         metadata = json.loads(str(arrays.pop("metadata")))
         found_kind, version = metadata.pop("kind"), int(metadata.pop("format_version"))
     if version > FORMAT_VERSION:
