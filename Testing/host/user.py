@@ -15,6 +15,7 @@ class User:
         self.shell, self.module = shell, module
         self.widget = shell.select_module(module)
         self.logic, self.panel = self.widget.logic, self.widget.panel
+        self["calibrateButton"].setChecked(False)  # the panel outlives a test, which may leave this form open
         self.settle()
 
     def __getitem__(self, name):
