@@ -13,6 +13,8 @@ POSSIBLE_SPACING_MM = (0.002, 5.0)
 POSSIBLE_FPS = (0.5, 20_000.0)
 PAUSE_INTERVALS = 4.5  # times the usual interval. A screen capture's own unevenness stays under this
 
+SAMPLE_COUNT = 6
+
 
 class Frames(Protocol):
     """An array with time first, or something lazy that reads like one. Reading in order is the fast way."""
@@ -170,6 +172,11 @@ class Volumes(_Timed):
 
 
 Recording = Cine | Volumes
+
+
+def sample_frames(cine: Cine) -> list[np.ndarray]:
+    """A few frames from all over the recording."""
+    return [cine.frames[int(index)] for index in np.unique(np.linspace(0, len(cine.frames) - 1, SAMPLE_COUNT).round())]
 
 
 def _require_within(setting: str, values: Sequence[float], count: int, bounds: tuple[float, float], unit: str) -> None:

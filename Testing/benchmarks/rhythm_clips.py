@@ -10,13 +10,12 @@ from benchmarks import fetal_scans as scans
 from echotrack import fetal
 from echotrack.fetal.beat.rhythm import RhythmFinder
 from echotrack.fetal.image.clip import Clip
-from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
 from echotrack.io.models import read_model
 from echotrack.measure.fetal import landmarks_of_beat
 from echotrack.progress import silent
-from echotrack.recordings import Cine
+from echotrack.recordings import Cine, sample_frames
 from echotrack.tracks import FetalTrack
 
 DOPPLER_BEAT = 12  # frames

@@ -66,7 +66,8 @@ def test_without_spacing_there_are_ratios_and_angles_but_no_millimetres():
     assert (summary["cardiac_axis_deg"], summary["sphericity_index"]) == pytest.approx((40, 1.25), rel=0.005)
     assert summary["tapse_mm"] is summary["heart_area_mm2"] is None
     assert "spacing" in summary["unknown"]["tapse_mm"]
-    columns = FETAL.per_frame(track, {"recording": {"spacing_mm": None, "pixel_aspect": 1.5}})
+    provenance = {"recording": {"spacing_mm": None, "pixel_aspect": 1.5}}
+    columns = FETAL.per_frame(track, provenance | FETAL.summarise(track, provenance))
     assert np.isnan(columns["tricuspid_excursion_mm"]).all()
     assert columns["tricuspid_excursion_share"][[0, 6]] == pytest.approx([0, summary["tapse_share"]], abs=0.002)
 

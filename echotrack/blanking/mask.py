@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from echotrack.blanking.text import text_mask, text_on
-from echotrack.recordings import Cine
+from echotrack.recordings import Cine, sample_frames
 
-SAMPLE_COUNT = 6
 JUDGED_SIDE_PX = 240
 # Of the pixels that would be shown. Real scans have 0.58 and more.
 LEAST_SPECKLED_SHARE = 0.3
@@ -20,8 +19,7 @@ LEAST_SPECKLE, LEVELS_PER_SPECKLE = 2, 16  # grey levels
 class Blanking:
     def __init__(self, cine: Cine, *scan_areas: Any) -> None:
         """Each area is a polygon of (x, y) pixels."""
-        numbers = np.unique(np.linspace(0, len(cine.frames) - 1, SAMPLE_COUNT).round().astype(int))
-        samples = [cine.frames[number] for number in numbers.tolist()]
+        samples = sample_frames(cine)
         self.area = np.any([_within(cine, area) for area in scan_areas], axis=0)
         colours = () if cine.colour_samples is None else list(cine.colour_samples)
         scans = [frame for frame in samples if _is_scan(frame, self.area)]

@@ -9,12 +9,7 @@ from echotrack.atomic import replacing
 from echotrack.cases import Case, Table
 from echotrack.cli.arguments import option_of
 from echotrack.cli.terminal import progress_bar, say, warn
-from echotrack.errors import (
-    OVERWRITE,
-    FileError,
-    Remedy,
-    blaming,
-)
+from echotrack.errors import OVERWRITE, FileError, Remedy, blaming
 from echotrack.io.models import ModelFile, read_model
 from echotrack.jobs import learning
 from echotrack.jobs.cohort import refresh_pages, track_study

@@ -9,7 +9,6 @@ import numpy as np
 from echotrack.atomic import PathLike
 from echotrack.cases import Mapper, Table
 from echotrack.errors import InputError, Remedy
-from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
@@ -23,7 +22,7 @@ from echotrack.fetal.training.training import FetalCase, fit, gather_samples
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
 from echotrack.progress import Progress, reporting, silent
-from echotrack.recordings import Cine
+from echotrack.recordings import Cine, sample_frames
 from echotrack.tracks import FetalTrack
 
 RUNS = 5

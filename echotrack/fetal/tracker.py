@@ -10,7 +10,6 @@ import numpy as np
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError, Remedy
-from echotrack.fetal.image.scan_area import sample_frames
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
@@ -22,7 +21,7 @@ from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
 from echotrack.progress import Progress, silent
-from echotrack.recordings import Cine
+from echotrack.recordings import Cine, sample_frames
 from echotrack.tracks import HIDDEN, VISIBLE, FetalTrack
 
 METHODS = tuple(FETAL_METHODS)

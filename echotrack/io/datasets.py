@@ -13,12 +13,7 @@ import numpy as np
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike, replacing
 from echotrack.cases import Case
-from echotrack.errors import (
-    GIVE_SPACING,
-    FileError,
-    InputError,
-    blaming,
-)
+from echotrack.errors import GIVE_SPACING, FileError, InputError, blaming
 from echotrack.io.formats import catalogue
 from echotrack.io.formats.nrrd_files import UNTRUSTED_TIMES
 from echotrack.io.lazy import LazyFrames

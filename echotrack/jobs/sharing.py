@@ -16,14 +16,7 @@ from echotrack.jobs import pages
 from echotrack.jobs.study.entries import Entry
 from echotrack.jobs.study.inputs import Input
 from echotrack.jobs.study.naming import next_number
-from echotrack.jobs.study.review import (
-    EXCLUDED,
-    READINGS,
-    StoredReading,
-    StudyCase,
-    second_copy,
-    stored_tables,
-)
+from echotrack.jobs.study.review import EXCLUDED, READINGS, StoredReading, StudyCase, second_copy, stored_tables
 from echotrack.jobs.study.study import Study
 from echotrack.jobs.study.subjects import Names, Subject, read_subjects
 from echotrack.kinds import KINDS

@@ -27,7 +27,6 @@ FRAME_COLUMNS = ("frame", "time_s", "view", "phase_rad", "heart_rate_bpm", "conf
 
 class Fetal(Kind):
     name, title, target = "fetal", "Fetal heart", "heart"
-    tracked = "The fetal heart's position, view and cardiac phase"
     citation = (
         "Bridge CP, Ioannou C, Noble JA. Automated annotation and quantitative description of ultrasound videos "
         "of the fetal heart. Medical Image Analysis, 2017."
@@ -50,12 +49,12 @@ class Fetal(Kind):
         return replace(recording, **pixels)
 
     def summarise(self, track: FetalTrack, provenance: Summary) -> dict[str, Any]:
-        heart = _heart_summary(track, provenance)
+        recording = provenance["recording"]
+        heart = summarise(track, mm_per_pixel=recording["spacing_mm"], times_trusted=recording.get("times_trusted"))
         structures = fetal_structures.summarise(FourChambers.of(track, {**provenance, **heart}))
         return {**heart, **structures, "unknown": {**heart.get("unknown", {}), **structures["unknown"]}}
 
-    def per_frame(self, track: FetalTrack, provenance: Summary) -> dict[str, np.ndarray]:
-        summary = provenance if "beats" in provenance else {**provenance, **_heart_summary(track, provenance)}
+    def per_frame(self, track: FetalTrack, summary: Summary) -> dict[str, np.ndarray]:
         structures = fetal_structures.per_frame(FourChambers.of(track, summary))
         return {name: getattr(track, name) for name in FRAME_COLUMNS} | structures
 
@@ -70,8 +69,3 @@ class Fetal(Kind):
         from echotrack.report.fetal_overlay import FetalOverlay
 
         return FetalOverlay(recording, track)
-
-
-def _heart_summary(track: FetalTrack, provenance: Summary) -> dict[str, Any]:
-    recording = provenance["recording"]
-    return summarise(track, mm_per_pixel=recording["spacing_mm"], times_trusted=recording.get("times_trusted"))

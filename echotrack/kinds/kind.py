@@ -21,11 +21,10 @@ class Kind(Protocol):
     name: ClassVar[str]
     title: ClassVar[str]
     target: ClassVar[str]  # what is looked for
-    tracked: ClassVar[str]  # the subject of the methods paragraph
     citation: ClassVar[str]
     methods: ClassVar[Mapping[str, str]]
     track_type: ClassVar[type[Track]]
-    # Which test phantom is the sample, and how it is made: plain anatomy, the same way round as the panel's diagram.
+    # Which test phantom is the sample, and how it is made.
     sample: ClassVar[tuple[int, Mapping[str, Any]]]
     details: ClassVar[Mapping[str, Sequence[str]]]  # the columns of a study's further tables, by file name
 
@@ -38,7 +37,7 @@ class Kind(Protocol):
     def summarise(self, track: Any, provenance: Summary) -> dict[str, Any]:
         """The measurements of `summary.json`."""
 
-    def per_frame(self, track: Any, provenance: Summary) -> dict[str, np.ndarray]:
+    def per_frame(self, track: Any, summary: Summary) -> dict[str, np.ndarray]:
         """The columns of `frames.csv`."""
 
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:

@@ -30,7 +30,7 @@ PHASES = {"end_diastole_frame": "ED", "mid_systole_frame": "MS", "end_systole_fr
 
 
 class Tee(Kind):
-    name, title, target, tracked = "tee", "Aortic root in 4D TEE", "aortic root", "The landmarks"
+    name, title, target = "tee", "Aortic root in 4D TEE", "aortic root"
     citation = (
         "Scutaru M. Robust anatomy detection using tracking algorithms in 4D echocardiography. "
         "Transilvania University of Braşov."
@@ -50,8 +50,8 @@ class Tee(Kind):
     def summarise(self, track: LandmarkTrack, provenance: Summary) -> dict[str, Any]:
         return summarise(track, key_frames=provenance["settings"].get("key_frames"))
 
-    def per_frame(self, track: LandmarkTrack, provenance: Summary) -> dict[str, np.ndarray]:
-        return per_frame(track, key_frames=provenance["settings"].get("key_frames"))
+    def per_frame(self, track: LandmarkTrack, summary: Summary) -> dict[str, np.ndarray]:
+        return per_frame(track, key_frames=summary["settings"].get("key_frames"))
 
     def measurements(self, summary: Summary) -> Sequence[Measurement[Any]]:
         return measurements(

@@ -18,6 +18,7 @@ class Rhythm:
 
     def __init__(self, track: FetalTrack, times_trusted: bool | None = None) -> None:
         self.track, self.loop = track, loop_frames(track)
+        self._interval_s = of_known(np.median, np.diff(track.time_s) / np.maximum(np.diff(track.frame), 1))
         self.runs = runs(track, self.loop)
         self.beats = beats(track, self.runs, self.loop)
         self.frames_per_beat, beat_s = self._beat_length()
@@ -32,8 +33,7 @@ class Rhythm:
         )
         self.rate_bpm = np.nan if impossible and not times_trusted else self.implied_bpm
         is_tracked = np.isfinite(track.confidence).any()
-        interval_s = of_known(np.median, np.diff(track.time_s) / np.maximum(np.diff(track.frame), 1))
-        self.is_undersampled = times_trusted and is_tracked and interval_s > 1 / LEAST_FPS
+        self.is_undersampled = times_trusted and is_tracked and self._interval_s > 1 / LEAST_FPS
         if self.is_undersampled:
             self.rate_bpm, self.frames_per_beat, self.beats = np.nan, np.nan, []
         if np.isnan(self.rate_bpm):
@@ -67,7 +67,7 @@ class Rhythm:
             return float(np.mean([beat["length_frames"] for beat in counted])), seconds
         # A view in which end-diastole is unknown has a rate and no phase.
         seconds = 60 / of_known(np.mean, track.heart_rate_bpm[track.visible != HIDDEN])
-        interval_s = of_known(np.median, np.diff(track.time_s) / np.maximum(np.diff(track.frame), 1)) or np.nan
+        interval_s = self._interval_s or np.nan
         frames = track.findings.get("frames_per_beat") or seconds / interval_s
         return frames, seconds if np.isfinite(seconds) else frames * interval_s
 

@@ -14,9 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from echotrack.cases import Table
-from echotrack.measure.measurement import (
-    Summary,
-)
+from echotrack.measure.measurement import Summary
 from echotrack.measure.runs import consecutive
 from echotrack.report.colours import ANCHOR_COLOUR, DOUBT_COLOUR, view_colour
 from echotrack.report.words import shown

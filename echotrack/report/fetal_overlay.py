@@ -10,9 +10,7 @@ from echotrack.blanking.mask import Blanking
 from echotrack.fetal.image.scan_area import doppler_pane, scan_area
 from echotrack.measure.fetal import MMode
 from echotrack.measure.fetal_structures import FourChambers
-from echotrack.measure.measurement import (
-    Summary,
-)
+from echotrack.measure.measurement import Summary
 from echotrack.recordings import Cine
 from echotrack.report import drawing
 from echotrack.report.colours import ANCHOR_COLOUR, view_colour

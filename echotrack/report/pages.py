@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from echotrack.cases import Table
-from echotrack.measure.measurement import (
-    Prominence,
-    Summary,
-)
+from echotrack.measure.measurement import Prominence, Summary
 from echotrack.report.colours import as_hex
 from echotrack.report.parts import FrameLink
 from echotrack.report.words import METHODS, heading, shown

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from echotrack.cases import Table
-from echotrack.measure.measurement import (
-    Prominence,
-    Summary,
-)
+from echotrack.measure.measurement import Prominence, Summary
 
 if TYPE_CHECKING:
     from echotrack.kinds.kind import Kind

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from echotrack.atomic import PathLike, read_bytes, replacing
+from echotrack.atomic import PathLike, read_bytes
 from echotrack.errors import FileError
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile
@@ -124,13 +124,8 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
     return (json.dumps(json_values(content), indent=2) + "\n").encode()
 
 
-def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(json_bytes(content))
-
-
 def read_json(path: PathLike) -> dict[str, Any]:
-    """A file that `write_json` wrote, in a format that this version knows."""
+    """A file of `json_bytes`, in a format that this version knows."""
     with decoding(Path(path), "is damaged; restore it from a backup, or remove it to start that step again."):
         content = json.loads(read_bytes(path))
         if content["format_version"] > FORMAT_VERSION:

@@ -14,10 +14,7 @@ from echotrack.anchors import AnyTrack, usable_anchors
 from echotrack.corrections import corrected, overlaid
 from echotrack.errors import GIVE_SPACING, InputError
 from echotrack.kinds.kind import Kind
-from echotrack.measure.measurement import (
-    Prominence,
-    Summary,
-)
+from echotrack.measure.measurement import Prominence, Summary
 from echotrack.results.summary import describe_recording
 from echotrack.scene import calibration, grid, sequences, views
 from echotrack.scene.charts import Charts, Curves, Facts
@@ -323,7 +320,7 @@ class Reading(ABC, Generic[AnyTrack]):
         if len(self.measured) and not recording.lacks_spacing:
             provenance = {"recording": describe_recording(recording), "settings": {"key_frames": self.key_frames}}
             self.summary = self.kind.summarise(self.measured, provenance)
-            self.columns = self.kind.per_frame(self.measured, provenance)
+            self.columns = self.kind.per_frame(self.measured, {**provenance, **self.summary})
 
     def _redraw(self) -> None:
         self._is_drawing = True  # listeners hear of the frame only once they can hear of the new state

@@ -6,15 +6,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from echotrack.recordings import Cine
+from echotrack.recordings import Cine, sample_frames
 
-SAMPLE_COUNT = 6
 SEARCH_SIZE = 320  # pixels along the longer side
-
-
-def sample_frames(cine: Cine) -> list[np.ndarray]:
-    """A few frames from all over the recording."""
-    return [cine.frames[int(index)] for index in np.unique(np.linspace(0, len(cine.frames) - 1, SAMPLE_COUNT).round())]
 
 
 def scan_area(cine: Cine) -> np.ndarray:

@@ -9,13 +9,7 @@ from echotrack.io.datasets import read_calibrated
 from echotrack.jobs.study.entries import Entry, absolute
 from echotrack.jobs.study.inputs import Input, files_under
 from echotrack.jobs.study.register import Register
-from echotrack.jobs.study.sightings import (
-    FIRST_RELEASE_HASHED_BYTES,
-    Sighting,
-    first_release_digest,
-    sight,
-    stamp_of,
-)
+from echotrack.jobs.study.sightings import FIRST_RELEASE_HASHED_BYTES, Sighting, first_release_digest, sight, stamp_of
 from echotrack.measure.measurement import Summary
 from echotrack.results.stored import SUMMARY
 from echotrack.results.summary import describe_recording, read_json
