@@ -37,8 +37,7 @@ def read_grid(path: Path) -> Grid:
         header = nrrd.read_header(iter(lambda: file.readline(MAX_HEADER_BYTES - file.tell()), b""))
         data_start = file.tell()
     sizes = [int(size) for size in header["sizes"]]
-    empty = {"type": header["type"], "endian": header.get("endian"), "dimension": 1, "sizes": np.array([0])}
-    roles, dtype = _roles(header, sizes), nrrd.read_data({**empty, "encoding": "raw"}, io.BytesIO()).dtype
+    roles, dtype = _roles(header, sizes), _dtype(header)
     ijk_to_ras = _ijk_to_ras(header, [axis for axis, role in enumerate(roles) if role == SPACE][:3])
     return Grid(
         path=path,
@@ -52,6 +51,14 @@ def read_grid(path: Path) -> Grid:
         times_trusted=UNTRUSTED_TIMES not in header,
         detached=_detached(header),
     )
+
+
+def _dtype(header: Mapping[str, Any]) -> np.dtype:
+    """pynrrd keeps its table of types private, so it is asked to read one value."""
+    import nrrd
+
+    one_value = {"type": header["type"], "endian": header.get("endian"), "dimension": 1, "sizes": np.array([1])}
+    return nrrd.read_data({**one_value, "encoding": "raw"}, io.BytesIO(bytes(8))).dtype
 
 
 def _roles(header: Mapping[str, Any], sizes: list[int]) -> list[str]:
