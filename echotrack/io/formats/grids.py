@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from echotrack.atomic import stamp
 from echotrack.errors import SLICES_AS_FRAMES, USE_TEE, FileError
 from echotrack.io import calibration, limits
 from echotrack.io.formats.base import IS_3D, Format, refuse_as_2d
@@ -18,6 +19,8 @@ from echotrack.recordings import Cine, Frames, Volumes
 
 TIME, CHANNEL, SPACE = "time", "channel", "space"
 MAX_HEADER_BYTES = 16 * 2**20
+# Reaching the end of a compressed file means inflating all of it, and training opens each case several times.
+_FOUND_WHOLE: set[object] = set()
 
 
 def data_file(header: Path, name: str) -> Path:
@@ -128,7 +131,7 @@ class Grid:
             frames = LazyFrames(
                 self.path, lambda at: slabs(at)[None].transpose(order).reshape(shape[1:]), count, keep=False
             )
-            frames[-1]  # a file that is cut short fails now, not after the tracking
+            self._check_whole(frames)
             return frames
         limits.check_memory(self.path, shape, self.item_bytes)
         slabs = self.open_slabs()
@@ -137,6 +140,14 @@ class Grid:
         for number in range(self.shape[0]):
             as_stored[number] = slabs(number)
         return whole.reshape(shape)
+
+    def _check_whole(self, frames: Frames) -> None:
+        """A file that is cut short fails now, not after the tracking."""
+        pixels = self.path.parent / self.detached if self.detached else self.path
+        version = pixels.absolute(), stamp(self.path), stamp(pixels)
+        if version not in _FOUND_WHOLE:
+            frames[-1]
+            _FOUND_WHOLE.add(version)
 
 
 def grid_format(title: str, suffixes: tuple[str, ...], signature: bytes, read: Callable[[Path], Grid]) -> Format:
