@@ -7,6 +7,7 @@ import pytest
 from echotrack import fetal
 from echotrack.errors import Cancelled, InputError
 from echotrack.fetal.scoring import score
+from echotrack.io.models import read_model
 from echotrack.measure.fetal import summarise
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
@@ -120,6 +121,19 @@ def test_corrections_in_any_order_and_after_a_cancel_give_what_a_cold_run_gives(
         tracker.track(dragged(5), progress=cancel)
     for anchors in (dragged(5, 35), dragged(5, 20, 35), dragged(20), None):
         assert_same(tracker.track(anchors), fetal.track(cine, anchors=anchors, **options))
+
+
+def test_another_model_shares_the_search_and_gives_what_a_cold_run_gives(steady):
+    bundled, stages = read_model("fetal"), set()
+    renamed = replace(bundled, metadata={**bundled.metadata, "views": ["mine", "LVOT", "3V"]})
+    options = {"frames": (0, 19), "structures": False}
+    tracker = fetal.Tracker(steady[0], **options)
+    plain = tracker.track()
+    other = tracker.with_model(renamed).track(progress=lambda stage, fraction: stages.add(stage))
+    assert (set(plain.view), set(other.view)) == ({"4C"}, {"mine"})
+    assert not stages & {"Reading frames", "Searching", "Finding the structures"}
+    assert_same(other, fetal.track(steady[0], model=renamed, **options))
+    assert_same(plain, tracker.track())
 
 
 def test_the_filter_can_be_fed_one_frame_at_a_time(steady):

@@ -1,6 +1,7 @@
 """Tracks a cine by any of the three methods, and writes the result as a track."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 from echotrack.anchors import usable_anchors
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError, Remedy
+from echotrack.fetal.finder.picture import SEARCH_EXTENT
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.online.online_run import FilterRun, FrameRun, OnlineRun
 from echotrack.fetal.online.per_frame import OnlineSetup
 from echotrack.fetal.parameters import FilterParameters
-from echotrack.fetal.smooth.smoothing import Smoother
+from echotrack.fetal.smooth.smoothing import Search, Smoother
 from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import ModelFile, read_model
 from echotrack.methods import FETAL_METHODS
@@ -41,7 +43,8 @@ DECIMALS = {
 class Tracker:
     """Keeps what it learns from the pixels, so that tracking again with other anchors is quick.
 
-    `radius` is in x pixels; by default it is found. `particles` is for the `filter` method.
+    `radius` is in x pixels; by default it is found. `particles` is for the `filter` method. Without `structures`,
+    `smooth` gives only the heart's own track, and is quicker.
     """
 
     def __init__(
@@ -55,6 +58,7 @@ class Tracker:
         fps: float | None = None,
         frames: tuple[int, int] | None = None,
         particles: int | None = None,
+        structures: bool = True,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
@@ -67,20 +71,28 @@ class Tracker:
             raise InputError(f"The number of particles must be from 1 to {MOST_PARTICLES}, not {particles}.")
         self._whole = recording.with_spacing(spacing).with_fps(fps)
         self.recording = self._whole.excerpt(frames)
+        self._with_structures = structures and self.method == "smooth"
+        self._searches: dict[float, Search] = {}  # by their scale, and shared with the trackers of other models
+        self._use(model)
+
+    def with_model(self, model: ModelFile | PathLike | None) -> "Tracker":
+        """A tracker of the same recording that shares all that no model has a part in: frames, probe and finder."""
+        other = copy(self)
+        other._use(model)
+        return other
+
+    def _use(self, model: ModelFile | PathLike | None) -> None:
         self.model = model if isinstance(model, ModelFile) else read_model("fetal", model)
         self._model = Model.from_file(self.model)
         if self._model.network is None and self.method == "smooth":
             raise InputError("This model holds only the paper's forests", Remedy("choose frame or filter", "method"))
         self._smoother: Smoother | None = None
         self._online: OnlineRun | None = None
+        self._structures: StructureTracker | None = None
 
     @cached_property
     def reduction(self) -> Reduction:
         return Reduction.of(self.recording, sample_frames(self.recording))
-
-    @cached_property
-    def _structures(self) -> StructureTracker:
-        return StructureTracker(self.recording, self.reduction.area, self._model.points, self.threads)
 
     def track(self, anchors: FetalTrack | None = None, *, progress: Progress = silent) -> FetalTrack:
         """A row for each frame, in the recording's pixels, that passes through every anchored value."""
@@ -93,7 +105,7 @@ class Tracker:
             else:
                 columns, findings = self._frame_by_frame(given, progress), {}
             heart = finished(columns, given, {**findings, "scan_area_px": self.reduction.area.tolist()})
-            return self._structures.added_to(heart, anchors, progress) if self.method == "smooth" else heart
+            return self._structure_tracker().added_to(heart, anchors, progress) if self._with_structures else heart
 
     def check_radius(self, radius: float) -> None:
         """Refuses a radius, in x pixels, that no heart in this scan could have."""
@@ -114,10 +126,21 @@ class Tracker:
                     getattr(table, name)[rows.frame - cine.first_frame] = getattr(rows, name)
         return table.all_anchored()
 
+    def _search(self, progress: Progress) -> Search:
+        scale = max(SEARCH_EXTENT / self.reduction.extent_px, self._model.radius_px / (self.radius or np.inf))
+        if scale not in self._searches:
+            self._searches[scale] = Search.of(self.recording, self.reduction.scaled(scale), self.threads, progress)
+        return self._searches[scale]
+
     def _whole_clip(self, progress: Progress) -> Smoother:
         if self._smoother is None:
-            self._smoother = Smoother(self.recording, self.reduction, self._model, self.radius, self.threads, progress)
+            self._smoother = Smoother(self._search(progress), self._model, self.radius, self.threads)
         return self._smoother
+
+    def _structure_tracker(self) -> StructureTracker:
+        if self._structures is None:
+            self._structures = StructureTracker(self.recording, self.reduction.area, self._model.points, self.threads)
+        return self._structures
 
     def _frame_by_frame(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
         anchored = anchors.radius_px[np.isfinite(anchors.radius_px) & (anchors.visible != HIDDEN)]

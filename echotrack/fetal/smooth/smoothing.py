@@ -1,12 +1,11 @@
 """The `smooth` method: place, size, view and phase from the whole clip and a person's anchors."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from echotrack.fetal.beat.rhythm import RhythmColumns, RhythmFinder
-from echotrack.fetal.finder.picture import SEARCH_EXTENT
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
@@ -26,23 +25,27 @@ SHORTEST_BREAK = 3  # frames that a person must hide in a row before the count o
 TWO_HEARTS = "Two hearts are in view, and the track follows one. To follow the other, place its centre on any frame."
 
 
+class Search(NamedTuple):
+    """What the finder makes of a cine. No model has a part in it."""
+
+    clip: Clip
+    templates: Templates
+    placer: Placer
+    times_trusted: bool
+
+    @classmethod
+    def of(cls, cine: Cine, reduction: Reduction, threads: int | None, progress: Progress) -> "Search":
+        clip = Clip.of(cine, reduction, threads, progress)
+        templates = Templates(clip)
+        return cls(clip, templates, Placer(clip, templates, threads, progress), cine.times_trusted)
+
+
 class Smoother:
     """Keeps what it learns from the pixels. `radius` is in x pixels of the recording, if a person gave one."""
 
-    def __init__(
-        self,
-        cine: Cine,
-        reduction: Reduction,
-        model: Model,
-        radius: float | None,
-        threads: int | None,
-        progress: Progress,
-    ) -> None:
+    def __init__(self, search: Search, model: Model, radius: float | None, threads: int | None) -> None:
         self.model, self.given_radius, self.threads = model, radius, threads
-        scale = max(SEARCH_EXTENT / reduction.extent_px, model.radius_px / (radius or np.inf))
-        self.clip = Clip.of(cine, reduction.scaled(scale), threads, progress)
-        self._times_trusted, self._templates = cine.times_trusted, Templates(self.clip)
-        self._placer = Placer(self.clip, self._templates, threads, progress)
+        self.clip, self._templates, self._placer, self._times_trusted = search
         self._found = self._placer.unanchored._replace(places=self._sized(self._placer.unanchored.places))
         self._namer: Namer | None = None
         self._rhythms: dict[float, RhythmFinder] = {}
