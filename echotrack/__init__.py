@@ -3,10 +3,10 @@
 Everything loads on first use: Slicer's own process imports this package, and must not pay for numba or OpenCV.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from echotrack.errors import Cancelled, InputError
+from echotrack.on_first_use import names_from
 from echotrack.version import __version__
 
 if TYPE_CHECKING:
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Cancelled", "InputError", "__version__", "fetal", "read_cine", "read_track", "read_volumes", "tee"]
 
-_HOMES = {"read_cine": "io.readers", "read_volumes": "io.readers", "read_track": "io.track_files"}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("fetal", "tee"):
-        return importlib.import_module(f"echotrack.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"echotrack.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'echotrack' has no attribute {name!r}")
+__getattr__ = names_from(
+    __name__,
+    {
+        "fetal": "fetal",
+        "tee": "tee",
+        "read_cine": "io.readers",
+        "read_volumes": "io.readers",
+        "read_track": "io.track_files",
+    },
+)

@@ -80,6 +80,8 @@ def pixel_size(path: Path, points: Sequence[Point], recording: Recording | None)
     """A pixel's width and height in the units of the positions, or None if the points are not on a cine."""
     if noted := [point.notes[PIXEL] for point in points if PIXEL in point.notes]:
         width, height = map(float, noted[0].split())
+        if not (width > 0 and height > 0):
+            raise FileError(path, "gives its pixels no size; export it again.")
         return width, height
     if recording is not None:
         return _pixel_of(recording) if len(recording.AXES) == 2 else None

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -155,7 +156,7 @@ def csv_cell(value: Any) -> str:
     """A value as a cell: empty if unknown, and text that a spreadsheet will not run as a formula."""
     if isinstance(value, str):
         return "'" + value if value.startswith(FORMULA_STARTS) else value
-    if value is None or not np.isfinite(value):
+    if value is None or not math.isfinite(value):
         return ""
     if isinstance(value, int):
         return str(int(value))
