@@ -2,6 +2,7 @@
 
 import re
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -138,21 +139,16 @@ def phantom(arguments: Namespace) -> int:
 
 
 def demo(arguments: Namespace) -> int:
-    from echotrack.jobs.demo import run_demo
+    from echotrack.jobs.demo import demos
 
     announce_compiling()
-    for kind in KINDS.values():
-        with progress_bar() as progress:
-            folder = arguments.out / kind.name
-            summary = run_demo(
-                kind,
-                folder,
-                seed=arguments.seed,
-                overwrite=arguments.overwrite,
-                threads=arguments.threads,
-                progress=progress,
-            )
-        say(f"{folder}: {headline(kind, summary)}. Open overlay.gif or report.html there.")
+    with progress_bar() as progress, closing(demos(arguments.seed, arguments.threads, progress)) as made:
+        for one in made:
+            folder = arguments.out / one.kind.name
+            one.save(folder, overwrite=arguments.overwrite)
+            say(f"{folder}: open overlay.gif or report.html there.")
+            for title, value in one.measurements:
+                say(f"  {title}: {value}")
     return 0
 
 

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, TypeVar
 
 from echotrack.cases import Mapper
 from echotrack.errors import InputError
@@ -26,6 +27,7 @@ HEARTBEAT_S = 0.25
 CONNECT_TIMEOUT_S = 15
 PROCESS_DIED = "its process died, perhaps for lack of memory"
 
+Result = TypeVar("Result")
 Outcomes = Iterator[tuple[Job, Outcome]]
 
 
@@ -39,21 +41,43 @@ def run_locally(
         announce_compiling()
         yield jobs[0], run_job(replace(jobs[0], threads=threads), progress)
         return
+    with _lanes(min(thread_count(threads), len(jobs)), first_speaks=True) as lanes:
+        waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
+        running: dict[Any, tuple[_Lane, Job]] = {}
+
+        def start_next(lane: _Lane) -> None:
+            if waiting:
+                job = waiting.popleft()
+                lane.start(partial(run_job, job))
+                running[lane.pipe] = lane, job
+
+        for lane in lanes:
+            start_next(lane)
+        while running:
+            heartbeat()
+            for pipe in wait(list(running), HEARTBEAT_S):
+                lane, job = running.pop(pipe)
+                outcome = lane.finish() or Outcome.failed(job, PROCESS_DIED)
+                start_next(lane)
+                yield job, outcome
+
+
+@contextmanager
+def in_another_process(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Starts `work`, and gives a function that waits for its result. If the process dies, that does the work itself."""
+    with _lanes(1, first_speaks=False) as (lane,):
+        lane.start(work)
+        yield lambda: lane.finish() or work()
+
+
+@contextmanager
+def _lanes(count: int, *, first_speaks: bool) -> Iterator[list["_Lane"]]:
     # A pool would lose every running job when one crashes, and could not stop them on request.
     # A process that is killed cannot remove a decoder's temporary frame, which no one has blanked.
     scratch = tempfile.mkdtemp(prefix="echotrack-")
-    lanes = [_Lane(scratch, speaks=number == 0) for number in range(min(thread_count(threads), len(jobs)))]
-    waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
+    lanes = [_Lane(scratch, speaks=first_speaks and number == 0) for number in range(count)]
     try:
-        for lane in lanes:
-            lane.start(waiting.popleft())
-        while busy := {lane.pipe: lane for lane in lanes if lane.job}:
-            heartbeat()
-            for pipe in wait(list(busy), HEARTBEAT_S):
-                finished = busy[pipe].finish()
-                if waiting:
-                    busy[pipe].start(waiting.popleft())
-                yield finished
+        yield lanes
     finally:
         for lane in lanes:
             lane.close()
@@ -61,15 +85,14 @@ def run_locally(
 
 
 class _Lane:
-    """A process that runs one job at a time, and is replaced if it dies."""
+    """A process that does one piece of work at a time, and is replaced if it dies."""
 
     def __init__(self, scratch: str, *, speaks: bool) -> None:
         self._scratch, self._speaks = scratch, speaks
-        self.job: Any = None
         self.pipe: Any = None
         self._process: Any = None
 
-    def start(self, job: Job) -> None:
+    def start(self, work: Callable[[], Any]) -> None:
         if self._process is None or not self._process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
@@ -77,17 +100,16 @@ class _Lane:
             with _interrupts_held():
                 self._process.start()
             theirs.close()
-        self.job = job
         with suppress(OSError):  # `finish` reports a process that has died
-            self.pipe.send(job)
+            self.pipe.send(work)
 
-    def finish(self) -> tuple[Job, Outcome]:
-        job, self.job = self.job, None
+    def finish(self) -> Any:
+        """What the work returned, or None if the process died."""
         try:
-            return job, self.pipe.recv()
+            return self.pipe.recv()
         except (EOFError, OSError):
             self.close()
-            return job, Outcome.failed(job, PROCESS_DIED)
+            return None
 
     def close(self) -> None:
         if self._process is not None:
@@ -119,7 +141,8 @@ def _serve(pipe: Any, scratch: str, speaks: bool) -> None:
         announce_compiling()
     try:
         while True:
-            pipe.send(run_job(pipe.recv()))
+            work = pipe.recv()
+            pipe.send(work())
     except (EOFError, OSError):  # the parent has gone
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from echotrack.report.colours import Colour
-from echotrack.report.parts import Overlay
 
 FRACTION_BITS = 4
 UNTIMED_FPS = 15
@@ -58,31 +57,6 @@ def video(pictures: Iterable[np.ndarray], step_ms: int) -> bytes:
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return file.getvalue()
-
-
-def animation(overlay: Overlay, count: int, fps: float | None) -> bytes:
-    """A looping GIF of the first `count` frames."""
-    pictures = []
-    for index in range(count):
-        picture = overlay.picture(index)
-        label(picture, (8, len(picture) - 8), overlay.caption(index))
-        pictures.append(Image.fromarray(picture))
-    palette = _palette(pictures[:: count // 8 + 1])
-    first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    file = io.BytesIO()
-    delay_ms = max(20, round(1000 / (fps or UNTIMED_FPS), -1))
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=delay_ms, loop=0, optimize=False)
-    return file.getvalue()
-
-
-def _palette(pictures: list[Image.Image]) -> Image.Image:
-    """Even greys, and the overlay's colours: left to itself, a quantiser gives thin lines none."""
-    pixels = np.concatenate([np.asarray(picture).reshape(-1, 3) for picture in pictures])
-    coloured = np.vstack([pixels[np.ptp(pixels, axis=1) > 24], np.zeros((1, 3), np.uint8)])
-    inks = Image.fromarray(coloured[None]).quantize(128, Image.Quantize.FASTOCTREE).getpalette() or []
-    palette = Image.new("P", (1, 1))
-    palette.putpalette([*np.repeat(np.linspace(0, 255, 128).astype(int), 3).tolist(), *inks])
-    return palette
 
 
 def _fixed(value: Any) -> Any:
