@@ -20,6 +20,7 @@ def main():
     if unknown := set(chosen) - set(names):
         parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}")
     hold_libraries_to_one_thread()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in chosen:
         for table in importlib.import_module(f"benchmarks.{name}").run():

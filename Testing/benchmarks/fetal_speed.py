@@ -10,7 +10,7 @@ import numpy as np
 
 import echotrack
 from benchmarks.inputs import drawn, write_video
-from benchmarks.targets import Row, Unit, waiting_rows
+from benchmarks.targets import Row, Unit, correction_rows
 from benchmarks.timing import alone, seconds, timed, track_command
 from echotrack.fetal.parameters import PAPER, WINDOW_PX
 from echotrack.io.datasets import read_dataset
@@ -20,32 +20,50 @@ from echotrack.threads import hold_libraries_to_one_thread
 RADIUS, FRAMES = 90, 300
 SEEDS = (7201, 7202, 7203)
 TRAINING_CLIPS, TRAINING_DRAWS = 18, 2700  # a drawn frame gives 6 positives, and a view keeps at most 5,000
+FILTER = {"method": "filter", "radius": RADIUS}
 
 
 def rows(folder):
-    cines = [drawn("fetal", seed, radius=RADIUS, frame_count=FRAMES)[0] for seed in SEEDS]
-    videos = [write_video(folder / f"{seed}.mp4", cine) for seed, cine in zip(SEEDS, cines, strict=True)]
-    unit = Unit("B", baseline(cines[0]))
+    videos, unit = _inputs(folder)
     yield Row("B: one Farneback call at the paper's scale", unit.seconds, unit=unit)
-    for work, most, peer, options in (
-        ("filter, radius given, 1 thread", 2, "FILTER", {"method": "filter", "radius": RADIUS, "threads": 1}),
-        ("default, 2 threads", 2.5, "FILTER", {"threads": 2}),
-        ("frame, radius given, 1 thread", 4, "FRAME", {"method": "frame", "radius": RADIUS, "threads": 1}),
-    ):
-        taken, peak_bytes = alone(_tracking_seconds, videos, options)
-        peers = [peer_seconds(peer, options["threads"], video=video, radius=RADIUS) for video in videos]
-        peer_each = np.mean(peers) / FRAMES if all(peers) else None
-        yield Row(f"Fetal {work}, a frame", taken / FRAMES, peak_bytes, most, unit, peer_each)
-        if options.get("method") == "filter":
-            flags = [f"--{name}={value}" for name, value in options.items()]
-            costs = [track_command("fetal", video, "--no-report", *flags) for video in videos]
-            each = np.mean([cost.seconds for cost in costs]) / FRAMES
-            yield Row("  the same as a whole command", each, costs[0].peak_bytes, None, unit, peer_each)
+    taken, peak_bytes = alone(_tracking_seconds, videos, {"threads": 2})
+    yield Row("Fetal default, a frame", taken / FRAMES, peak_bytes, 1.5, unit)
+    yield Row("  as a whole command", *_command(videos, "--no-report", "--threads=2"), 2, unit)
+    yield Row("  with its report", *_command(videos, "--threads=2"), None, unit)
+    for threads in (1, 2):
+        flags = [f"--{name}={value}" for name, value in {**FILTER, "threads": threads}.items()]
+        work, peer = f"Fetal filter as a whole command, threads: {threads}", _peer_frame_s("FILTER", threads, videos)
+        yield Row(work, *_command(videos, "--no-report", *flags), None, unit, peer, least_lead=6)
+    yield from correction_rows("fetal", "Fetal", videos[0])
+
+
+def method_rows(folder):
+    videos, unit = _inputs(folder)
+    for method, most in (("filter", 2), ("frame", 4)):
+        taken, peak_bytes = alone(_tracking_seconds, videos, {"method": method, "radius": RADIUS, "threads": 1})
+        yield Row(f"Fetal {method}, radius given, 1 thread, a frame", taken / FRAMES, peak_bytes, most, unit)
     dataset = write_authors_dataset(folder / "fetal-dataset")
     taken, peak_bytes = alone(_training_seconds, dataset)
     peer = peer_seconds("TRAIN", 2, dataset=dataset)
     yield Row("Fetal training, 15,000 positives, 2 threads", taken, peak_bytes, peer_seconds=peer, least_lead=3)
-    yield from waiting_rows("fetal", "Fetal", videos[0])
+
+
+def _inputs(folder):
+    cines = [drawn("fetal", seed, radius=RADIUS, frame_count=FRAMES)[0] for seed in SEEDS]
+    videos = [write_video(folder / f"{seed}.mp4", cine) for seed, cine in zip(SEEDS, cines, strict=True)]
+    return videos, Unit("B", baseline(cines[0]))
+
+
+def _command(videos, *flags):
+    """Seconds a frame, and peak memory. Like the peer, it is timed once on each clip."""
+    track_command("fetal", videos[0], "--frames=0:59", *flags)  # compiles
+    costs = [track_command("fetal", video, *flags) for video in videos]
+    return np.mean([cost.seconds for cost in costs]) / FRAMES, max(cost.peak_bytes for cost in costs)
+
+
+def _peer_frame_s(name, threads, videos):
+    times = [peer_seconds(name, threads, video=video, radius=RADIUS) for video in videos]
+    return np.mean(times) / FRAMES if all(times) else None
 
 
 def baseline(cine):

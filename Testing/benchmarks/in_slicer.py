@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import timeit
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,3 +38,9 @@ def correct(logic, anchor):
     """From a marker's drop until its new track is drawn."""
     logic.anchor(anchor)
     logic.wait()
+
+
+def training_seconds(kind, dataset):
+    with slicer_user(kind) as user:
+        user.logic.configure(dataset=dataset)
+        return timeit.timeit(user.logic.train, number=1)

@@ -52,7 +52,7 @@ def overrulings(track):
     row = track.rows(track.frame == corrections(track, 1)[0].frame[0])
     if not isinstance(track, FetalTrack):
         moved = replace(row, ras_r_mm=row.ras_r_mm + 12).all_anchored()
-        return {"another place": [moved.rows([0]), moved]}
+        return {"another place": [moved.rows([0]), moved], "a curve": [_nudged(track, "contours", "ras_r_mm", 1.5)]}
 
     def anchor(**values):
         return FetalTrack.from_columns(row.frame, **values).all_anchored()
@@ -61,4 +61,15 @@ def overrulings(track):
     return {
         "another place, view or none": [elsewhere, anchor(view="my view"), anchor(visible=0)],
         "another size": [anchor(radius_px=share * row.radius_px) for share in (0.7, 1.4)],
+        "a phase": [anchor(phase_rad=(row.phase_rad + 0.5) % (2 * np.pi))],
+        "a structure or an outline": [_nudged(track, name, "x_px", 4) for name in ("structures", "outlines")],
     }
+
+
+def _nudged(track, companion, column, step):
+    """One point from the middle of a companion's table, dragged by `step`."""
+    table = track.companion(companion)
+    placed = np.flatnonzero(table.is_filled("position"))
+    point = table.rows([placed[len(placed) // 2]])
+    moved = replace(point, **{column: getattr(point, column) + step}).all_anchored()
+    return replace(type(track).from_columns([]), companions={companion: moved})

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import echotrack
-from benchmarks.in_slicer import correct, slicer_user
+from benchmarks.in_slicer import correct, slicer_user, training_seconds
 from benchmarks.inputs import corrections, drawn, write_video, write_volumes
 from benchmarks.timing import alone, seconds, timed, track_command
 from echotrack.cases import Table
@@ -126,7 +126,7 @@ def _learning(kind, dataset, count):
     return _keyed(
         library=alone(_library_learning, kind, dataset)[0],
         command={work: cost.seconds for work, cost in command.items()},
-        Slicer={"train and cross-validate": alone(_slicer_learning, kind, dataset)[0]},
+        Slicer={"train and cross-validate": alone(training_seconds, kind, dataset)[0]},
     )
 
 
@@ -136,9 +136,3 @@ def _library_learning(kind, dataset):
         "train": _once(method.train, cases, threads=2),
         "evaluate a model": _once(method.evaluate, cases, model=read_model(kind), threads=2),
     }
-
-
-def _slicer_learning(kind, dataset):
-    with slicer_user(kind) as user:
-        user.logic.configure(dataset=dataset)
-        return _once(user.logic.train)

@@ -46,17 +46,22 @@ def tracked_study(home, size):
     return study.folder
 
 
-def run(sizes=(500, 2000)):
+def times(size):
+    """Each work's title, seconds and CPU seconds."""
     rows = []
-    for size in sizes:
-        for works in (
-            {"find every recording": find, "accept all, in a batch": accept_in_a_batch},
-            {"accept all, one by one": accept_each},
-        ):
-            with tempfile.TemporaryDirectory() as scratch:
-                folder = tracked_study(Path(scratch), size)
-                for title, work in works.items():
-                    began, began_cpu = time.perf_counter(), time.process_time()
-                    work(Study(folder))
-                    rows.append([title, size, time.perf_counter() - began, time.process_time() - began_cpu])
-    return [Table("A pseudonymised study", ["work", "recordings", "seconds", "CPU seconds"], rows)]
+    for works in (
+        {"find every recording": find, "accept all, in a batch": accept_in_a_batch},
+        {"accept all, one by one": accept_each},
+    ):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = tracked_study(Path(scratch), size)
+            for title, work in works.items():
+                began, began_cpu = time.perf_counter(), time.process_time()
+                work(Study(folder))
+                rows.append([title, time.perf_counter() - began, time.process_time() - began_cpu])
+    return rows
+
+
+def run(sizes=(500, 2000)):
+    rows = [[size, *row] for size in sizes for row in times(size)]
+    return [Table("A pseudonymised study", ["recordings", "work", "seconds", "CPU seconds"], rows)]

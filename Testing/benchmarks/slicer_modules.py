@@ -87,8 +87,8 @@ def long_cine_rows(user):
         first_ms, began = milliseconds(show_first_frame), time.perf_counter()
         stall_ms = longest_stall(user, lambda: None)
         yield "A 2 GB DICOM cine: its first frame", first_ms, 1000
-        yield "Its longest stall", stall_ms, 100
-        yield "All of it", first_ms + 1000 * (time.perf_counter() - began), None
+        yield "  its longest stall", stall_ms, 100
+        yield "  all of it", first_ms + 1000 * (time.perf_counter() - began), None
 
 
 def tee_rows(user):

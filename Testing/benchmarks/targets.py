@@ -1,16 +1,18 @@
 """A row of the speed table, and the rows that both trackers have."""
 
-import os
+import tempfile
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.in_slicer import correct, slicer_user
 from benchmarks.inputs import corrections, overrulings
-from benchmarks.timing import alone, seconds, track_command
-from echotrack.jobs.compiling import COMPILING
+from benchmarks.timing import alone, seconds
+from echotrack.cases import Table
 
 COLUMNS = ["work", "time", "measured", "at most", "met", "peak MB", "peer", "times as fast"]
+CORRECTION_S = 0.5
 
 
 class Unit(NamedTuple):
@@ -52,17 +54,20 @@ class Row:
         return f"{ratio:.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f} {self.unit.name}"
 
 
-def waiting_rows(kind, title, path):
-    """What a user waits for, apart from tracking itself."""
-    runs = [alone(_correction_seconds, kind, path) for _ in range(3)]
+def table(title, parts):
+    """Each part gives rows, and may fill the folder that it is given."""
+    rows = []
+    for part in parts:
+        with tempfile.TemporaryDirectory() as folder:
+            rows += [row.cells() for row in part(Path(folder))]
+    return Table(title, COLUMNS, rows)
+
+
+def correction_rows(kind, title, path):
+    runs = [alone(_correction_seconds, kind, path) for _ in range(2)]
     for what in sorted(runs[0][0]):
-        yield Row(f"{title}: a correction in Slicer, {what}", min(times[what] for times, _ in runs), runs[0][1], 1)
-    track = partial(track_command, kind, path, "--no-report", "--threads=2")
-    start = min((track("--frames=0:0") for _ in range(7)), key=lambda cost: cost.seconds)
-    yield Row(f"{title}: the command on the first frame", start.seconds, start.peak_bytes, 1.5)
-    first = track(env={**os.environ, "NUMBA_CACHE_DIR": f"{path}.kernels"})
-    assert first.errors.count(COMPILING) == 1, first.errors
-    yield Row(f"{title}: the very first run, while kernels compile", first.seconds, first.peak_bytes, 45)
+        taken = min(times[what] for times, _ in runs)
+        yield Row(f"{title}: a correction in Slicer, {what}", taken, runs[0][1], CORRECTION_S)
 
 
 def _correction_seconds(kind, path):

@@ -7,8 +7,8 @@ import numpy as np
 
 import echotrack
 from benchmarks.inputs import drawn, write_volumes
-from benchmarks.targets import Row, Unit, waiting_rows
-from benchmarks.timing import alone, seconds, timed
+from benchmarks.targets import Row, Unit, correction_rows
+from benchmarks.timing import alone, seconds, timed, track_command
 
 FRAMES, SIZE = 19, (224, 176, 176)
 SEEDS = (7201, 7202, 7203, 7204, 7205)
@@ -16,20 +16,20 @@ TRAINING_CASES = 100
 
 
 def rows(folder):
-    paths = []
-    for seed in SEEDS:
-        volumes, truth = drawn("tee", seed, size=SIZE, frame_count=FRAMES)
-        paths.append(write_volumes(folder / f"{seed}.seq.nrrd", volumes))
-        truth.rows(truth.frame == 0).all_anchored().save(f"{paths[-1]}.csv")
-    unit = Unit("C", baseline(volumes.frames[0]))
+    paths, unit = _inputs(folder)
     yield Row("C: three cumulative sums over a volume", unit.seconds, unit=unit)
-    for work, most, options in (
-        ("TEE default, no anchors, 2 threads, a volume", 1 / 6, {}),
-        ("  the same, with reading its compressed file", None, {"reading": True}),
-        ("TEE composite, no anchors, 2 threads, a volume", 1 / 3, {"method": "composite"}),
-    ):
-        taken, peak_bytes = alone(_tracking_seconds, paths, **options)
+    for work, most, reading in (("TEE default, a volume", 1 / 6, False), ("  with reading its file", 0.35, True)):
+        taken, peak_bytes = alone(_tracking_seconds, paths, reading=reading)
         yield Row(work, taken / FRAMES, peak_bytes, most, unit)
+    cost = track_command("tee", paths[0], "--no-report", "--threads=2")
+    yield Row(f"  as a whole command, {FRAMES} volumes", cost.seconds, cost.peak_bytes)
+    yield from correction_rows("tee", "TEE", paths[0])
+
+
+def method_rows(folder):
+    paths, unit = _inputs(folder)
+    taken, peak_bytes = alone(_tracking_seconds, paths, method="composite")
+    yield Row("TEE composite, no anchors, 2 threads, a volume", taken / FRAMES, peak_bytes, 1 / 3, unit)
     taken, peak_bytes = alone(_tracking_seconds, paths, anchored=True)
     peer = alone(_elastix_seconds, paths[0])[0] * (FRAMES - 1) if any(distributions(name="itk-elastix")) else None
     yield Row(f"TEE from anchors, learning included, {FRAMES} volumes", taken, peak_bytes, 30, unit, peer, 100)
@@ -37,7 +37,15 @@ def rows(folder):
     timed("tee", "phantom", "--out", cases, "--count", TRAINING_CASES, "--seed", 1000)
     training = timed("tee", "train", cases, "--out", folder / "model.npz", "--no-evaluate", "--threads", 2)
     yield Row(f"TEE training, {TRAINING_CASES} cases, 2 threads", training.seconds, training.peak_bytes, 300)
-    yield from waiting_rows("tee", "TEE", paths[0])
+
+
+def _inputs(folder):
+    paths = []
+    for seed in SEEDS:
+        volumes, truth = drawn("tee", seed, size=SIZE, frame_count=FRAMES)
+        paths.append(write_volumes(folder / f"{seed}.seq.nrrd", volumes))
+        truth.rows(truth.frame == 0).all_anchored().save(f"{paths[-1]}.csv")
+    return paths, Unit("C", baseline(volumes.frames[0]))
 
 
 def baseline(volume):

@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import subprocess
 import sys
+import tempfile
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -35,7 +36,8 @@ def timed(*arguments, program=(sys.executable, "-m", "echotrack"), **how):
 
 
 def track_command(kind, path, *options, **how):
-    return timed(kind, "track", path, "--out", f"{path}.out", "--overwrite", *options, **how)
+    with tempfile.TemporaryDirectory() as out:  # in a study that has it already, nothing would be tracked
+        return timed(kind, "track", path, "--out", out, *options, **how)
 
 
 def _with_peak(work):
@@ -49,5 +51,5 @@ def _run(command, **how):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **how)
     taken, used = timeit.default_timer() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode:
-        raise RuntimeError(f"{command} ended with {done.returncode}: {done.stderr[-4000:]}")
+        raise RuntimeError(f"{command} ended with {done.returncode}: {done.stdout[-4000:]}{done.stderr[-4000:]}")
     return taken, used.ru_utime + used.ru_stime, done.stderr

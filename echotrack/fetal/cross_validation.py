@@ -8,7 +8,7 @@ from echotrack.comparison import Criterion, ModelComparison, compare_models, sub
 from echotrack.fetal.libraries import single_threaded_libraries
 from echotrack.fetal.parameters import TrainingParameters
 from echotrack.fetal.scoring import Score, mean, score
-from echotrack.fetal.tracker import track
+from echotrack.fetal.tracker import Tracker
 from echotrack.fetal.training.training import FetalCase, fit, gather_samples
 from echotrack.io.models import ModelFile
 from echotrack.progress import Progress, reporting, silent
@@ -46,7 +46,8 @@ def cross_validate(
 
     def errors_of(case: FetalCase) -> list[list[float]]:
         cine, truth = case.load()
-        tracks = (track(cine, model=model, seed=seed, threads=share) for model in (None, models[case.subject]))
+        bundled = Tracker(cine, structures=False, seed=seed, threads=share)
+        tracks = bundled.track(), bundled.with_model(models[case.subject]).track()
         return [_errors(score(truth, result, cine.pixel_aspect)) for result in tracks]
 
     with single_threaded_libraries():
