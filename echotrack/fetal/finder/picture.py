@@ -6,8 +6,8 @@ A place is a pose with no orientation: x, y, 0 and radius, in working pixels.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy.special import softmax
 
 from echotrack.fetal.finder.onnx_network import OnnxNetwork
 from echotrack.fetal.image.working_frames import Square
@@ -34,6 +34,7 @@ CALIBRATION = (1.66, 1.68, -3.36)
 _network = OnnxNetwork(BUNDLED / "finder.onnx")
 _DARKER = (255 * np.linspace(0, 1, 256) ** 1.5).round().astype(np.uint8)
 _CELLS = np.indices((SIZE // STRIDE,) * 2)[::-1].reshape(2, -1).T * STRIDE + (STRIDE - 1) / 2
+_CELL_PLACES = np.pad(_CELLS, ((0, 0), (0, 2)))
 
 
 class Sighting(NamedTuple):
@@ -70,14 +71,15 @@ class _Look:
         maps = _network.run(square.cut(frame)[None, None] / np.float32(255)).reshape(5, -1).astype(float)
         self.log_odds, self.trunk = maps[0], maps[4]
         radii = USUAL_RADIUS_PX * np.exp(maps[3].clip(-1.6, 1.4))  # as far as it was trained
-        self.cells = square.to_frame(np.pad(_CELLS, ((0, 0), (0, 2))))
+        self.cells = square.to_frame(_CELL_PLACES)
         self.votes = square.to_frame(np.column_stack([_CELLS + maps[1:3].T * radii[:, None], 0 * radii, radii]))
 
     def best(self, allowed: np.ndarray) -> Sighting:
         """The heart that the surest of the allowed cells votes for, averaged over the cells that agree."""
         peak = np.where(allowed, self.log_odds, -np.inf).argmax()
         agreeing = apart(self.votes, self.votes[peak]) < 0.6
-        weights = softmax(np.where(agreeing, np.minimum(self.log_odds, self.log_odds[peak]) / 2, -np.inf))
+        weights = agreeing * np.exp(np.minimum(self.log_odds - self.log_odds[peak], 0) / 2)
+        weights /= weights.sum()
         return Sighting(weights @ self.votes, float(weights @ self.log_odds), float(weights @ self.trunk))
 
     def proposals(self) -> list[Sighting]:
@@ -101,33 +103,39 @@ def search(frame: np.ndarray, tiles: Sequence[int] = range(len(TILES))) -> list[
     If the whole frame shows none for sure, these `TILES` are searched too.
     """
     size = np.array(frame.shape[::-1])
-    found = [_confirmed(frame, proposal) for proposal in _Look(frame, (size - 1) / 2, size.max()).proposals()]
+    found = [_confirmed(frame, *one[:2]) for one in _Look(frame, (size - 1) / 2, size.max()).proposals()]
     if not any(sighting.log_odds > SURE for sighting in found):
         looks = [_Look(frame, TILES[tile, :2] * size, TILES[tile, 2] * size.max()) for tile in tiles]
         proposals = distinct([proposal for look in looks for proposal in look.proposals()])
         new = [proposal for proposal in proposals if not any(_same(proposal.place, one.place) for one in found)]
-        found += [_confirmed(frame, proposal) for proposal in new[:MOST_HEARTS]]
+        found += [_confirmed(frame, *proposal[:2]) for proposal in new[:MOST_HEARTS]]
     return distinct(found)
 
 
 def look_again(frame: np.ndarray, place: np.ndarray) -> Sighting:
     """At a place that only another frame has proposed."""
-    return _confirmed(frame, Sighting(place, WORTH_A_LOOK))
+    return _confirmed(frame, place, WORTH_A_LOOK)
+
+
+def follow(frame: np.ndarray, place: np.ndarray) -> Sighting:
+    """Where a heart was sure a moment ago, the close look alone decides."""
+    return _confirmed(frame, place, None)
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(apart(first, second) < 0.5 and abs(np.log(first[3] / second[3])) < 0.3)
 
 
-def _confirmed(frame: np.ndarray, proposal: Sighting) -> Sighting:
+def _confirmed(frame: np.ndarray, place: np.ndarray, proposed_log_odds: float | None) -> Sighting:
     """What merely resembles a heart seldom does so twice, so a doubtful one is looked at again, mirrored and darker."""
-    close = close_look(frame, proposal.place)
+    close = close_look(frame, place)
     place, log_odds = close.place, close.log_odds
     if WORTH_A_LOOK < log_odds < BEYOND_DOUBT:
-        second = close_look(_DARKER[frame[:, ::-1]], _mirrored(place, frame))
+        second = close_look(cv2.LUT(cv2.flip(frame, 1), _DARKER), _mirrored(place, frame))
         place, log_odds = (place + _mirrored(second.place, frame)) / 2, (log_odds + second.log_odds) / 2
     place[:2] = place[:2].clip(0, np.subtract(frame.shape[::-1], 1))
-    log_odds += PROPOSAL_WEIGHT * (proposal.log_odds - log_odds)
+    if proposed_log_odds is not None:
+        log_odds += PROPOSAL_WEIGHT * (proposed_log_odds - log_odds)
     calibrated = np.dot(CALIBRATION, (log_odds, relative_size(place, frame), 1))
     return Sighting(place, max(float(calibrated), NOTHING), close.trunk_log_odds)
 

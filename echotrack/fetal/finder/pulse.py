@@ -4,13 +4,14 @@ Periods are counted in frames, since a video's stated rate is often not the scan
 """
 
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import fft, ndimage
 
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import moving_mean, smoothed
 from echotrack.fetal.image.working_frames import resized
 from echotrack.threads import thread_map
 
@@ -53,11 +54,14 @@ class Region(NamedTuple):
         return self.traits[TRAITS.index(name)]
 
 
-def beating_regions(clip: Clip, threads: int | None) -> list[Region]:
-    """The most periodic compact regions of each stretch of a clip, hearts or not."""
-    small = clip.scaled(MAP_EXTENT / clip.reduction.extent_px)
+def beating_regions(clip: Clip, threads: int | None, wanted: np.ndarray | None = None) -> list[Region]:
+    """The most periodic compact regions, hearts or not, of each stretch of a clip that holds a `wanted` frame."""
+    windows = [one for one in _windows(len(clip)) if wanted is None or wanted[one.start : one.stop].any()]
+    if not windows:
+        return []
+    small = clip.scaled(MAP_EXTENT / clip.reduction.extent_px, threads)
     zoom = clip.reduction.scale / small.reduction.scale
-    found = thread_map(lambda frames: list(_Spectra(small, frames).regions()), _windows(len(clip)), threads)
+    found = thread_map(lambda frames: list(_Spectra(small, frames).regions()), windows, threads)
     regions = [region for window in found for region in window]
     for region in regions:
         region.place[:2] = clip.reduction.to_working(small.reduction.to_recording(region.place[:2]))
@@ -81,15 +85,14 @@ class _Spectra:
         self.inside = cv2.erode(small.reduction.mask, np.ones((3, 3), np.uint8), borderValue=0) > 0
         stabilised = np.array([self._stabilised(small, frame) for frame in frames])
         self.level = small.frames[self.middle].astype(np.float32)
-        changes = np.nan_to_num(np.diff(stabilised, axis=0, prepend=stabilised[:1]))
+        changes = np.diff(stabilised, axis=0, prepend=stabilised[:1])
+        changes[np.isnan(changes)] = 0
         # Jolts, cuts and changes of gain would spread over every frequency.
         changes -= changes.mean(axis=(1, 2), keepdims=True)
         sizes = changes.std(axis=(1, 2), keepdims=True) + np.float32(1e-6)
         self.changes = changes * np.minimum(1, 1.5 * np.percentile(sizes, 70) / sizes)
-        from_end = np.minimum(np.arange(self.length), np.arange(self.length)[::-1]) + 0.5
-        taper = np.minimum(from_end / (TAPERED * self.length), 1).astype(np.float32)[:, None, None]
-        self.spectra = fft.rfft(self.changes * (taper / np.linalg.norm(taper)), 2 * self.length, axis=0)
-        self.power = self.spectra.real**2 + self.spectra.imag**2
+        self.spectra = np.tensordot(_waves(self.length), self.changes, 1)  # the real parts, then the imaginary
+        self.power = self.spectra[0] ** 2 + self.spectra[1] ** 2
         self.pixels = np.arange(self.level.shape[1]) + 1j * np.arange(self.level.shape[0])[:, None]
 
     def _stabilised(self, small: Clip, frame: int) -> np.ndarray:
@@ -137,7 +140,7 @@ class _Spectra:
             radius = max(1.6 * np.sqrt(spread), 1.5)  # a beating disc's edge lies at 1.4, and its wall beyond
         distance = np.abs(self.pixels - centre) / radius
         disc, wall, ring = distance < 1, (distance > 1.1) & (distance < 2), (distance > 1.4) & (distance < 3)
-        own, motion = power[disc].mean() + NOISE_FLOOR, self.spectra[rate][disc]
+        own, motion = power[disc].mean() + NOISE_FLOOR, (1, 1j) @ self.spectra[:, rate, disc]
         around = self.level[wall & self.inside] if (wall & self.inside).any() else self.level[disc]
         gain_of_differencing = 2 * np.sin(np.pi * rate / (2 * self.length))
         traits = [
@@ -170,15 +173,26 @@ class _Spectra:
     def _activity(self, disc: np.ndarray, rate: int, frames: np.ndarray) -> np.ndarray:
         """A window is long, so its word counts only while the region really moves."""
         energy = np.mean(self.changes[1:, disc] ** 2, axis=1)
-        over_a_beat = ndimage.uniform_filter1d(energy, round(2 * self.length / rate))
+        over_a_beat = moving_mean(energy, round(2 * self.length / rate))
         return np.interp(
             frames, self.frames[1:], np.interp(over_a_beat / (energy.mean() + 1e-9), ACTIVE_SHARES, (0, 1))
         )
 
 
+@cache
+def _waves(length: int) -> np.ndarray:
+    """(2, rates, samples): the Fourier transform, tapered and padded to twice the length, as a real matrix."""
+    from_end = np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5
+    taper = np.minimum(from_end / (TAPERED * length), 1)
+    waves = np.fft.rfft(np.diag(taper / np.linalg.norm(taper)), 2 * length, axis=0)
+    return np.array([waves.real, waves.imag], np.float32)
+
+
 def _blurred(planes: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian blur of each plane, as two matrix products."""
-    down, across = (
-        ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0) for side in planes.shape[1:]
-    )
-    return down @ planes @ across.T
+    return _blur_matrix(planes.shape[1], sigma) @ planes @ _blur_matrix(planes.shape[2], sigma).T
+
+
+@lru_cache(maxsize=32)
+def _blur_matrix(side: int, sigma: float) -> np.ndarray:
+    return smoothed(np.eye(side), sigma, cv2.BORDER_REFLECT).astype(np.float32)

@@ -25,7 +25,7 @@ class Clip:
 
     @classmethod
     def of(cls, cine: Cine, reduction: Reduction, threads: int | None, progress: Progress) -> "Clip":
-        reduced = thread_map(reduction.apply, cine.frames, threads)
+        reduced = thread_map(reduction.apply, cine.frames, threads, together=8)
         frames = list(reporting(reduced, len(cine.frames), "Reading frames", progress))
         repeats = np.array(list(map(RepeatDetector().is_repeat, frames)))
         return cls(reduction, frames, repeats, ProbeMotion.of(frames, reduction.mask, threads, progress), cine.times_s)

@@ -1,9 +1,8 @@
 """How the probe moved the whole scene, from frame to frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from statistics import median  # NumPy's is ten times slower on so few values
+from itertools import chain, pairwise
 from typing import Any
 
 import cv2
@@ -15,6 +14,8 @@ from echotrack.threads import thread_map
 GRID = 9  # points along each side
 WINDOW = 15  # pixels of a halved frame
 LUCAS_KANADE: dict[str, Any] = {"winSize": (WINDOW, WINDOW), "maxLevel": 2, "criteria": (3, 8, 0.03)}  # steps, pixels
+FEWEST_TRACKS = 4
+TOGETHER = 24  # steps from frame to frame, which are fitted at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,10 @@ class ProbeMotion:
         inside = cv2.erode(cv2.pyrDown(mask), np.ones((WINDOW, WINDOW), np.uint8), borderValue=0) == 255
         rows, cols = np.meshgrid(*(np.linspace(0, length - 1, GRID + 2)[1:-1].astype(int) for length in inside.shape))
         points = np.column_stack([cols.ravel(), rows.ravel()])[inside[rows, cols].ravel()].astype(np.float32)
-        steps = thread_map(lambda pair: _step(*pair, points), pairwise(frames), threads, together=16)
+        starts = range(0, len(frames) - 1, TOGETHER)
+        batches = thread_map(lambda start: _steps(frames[start : start + TOGETHER + 1], points), starts, threads)
         turns, shifts = [1 + 0j], [0j]
-        for turn, shift in reporting(steps, len(frames) - 1, "Following the probe", progress):
+        for turn, shift in reporting(chain.from_iterable(batches), len(frames) - 1, "Following the probe", progress):
             turns.append(turn * turns[-1])
             shifts.append(turn * shifts[-1] + 2 * shift)
         return cls(np.array(turns), np.array(shifts))
@@ -55,21 +57,37 @@ class ProbeMotion:
         return np.stack(np.broadcast_arrays(centres.real, centres.imag, angles, poses[..., 3]), axis=-1)
 
 
-def _step(previous: np.ndarray, current: np.ndarray, points: np.ndarray) -> tuple[complex, complex]:
-    if len(points) < 4:
-        return 1, 0
-    ends, found, _ = cv2.calcOpticalFlowPyrLK(cv2.pyrDown(previous), cv2.pyrDown(current), points, None, **LUCAS_KANADE)
-    starts, ends = (xy[found[:, 0] > 0].view(np.complex64)[:, 0].astype(complex) for xy in (points, ends))
-    return _rigid_fit(starts, ends) if len(starts) >= 4 else (1, 0)
+def _steps(frames: Sequence[np.ndarray], points: np.ndarray) -> Iterable[tuple[complex, complex]]:
+    """The turn and the shift from each frame to the next, in halved pixels."""
+    turns, shifts = np.ones(len(frames) - 1, complex), np.zeros(len(frames) - 1, complex)
+    if len(points) >= FEWEST_TRACKS:
+        pairs = pairwise(map(cv2.pyrDown, frames))
+        ends, found, _ = zip(
+            *(cv2.calcOpticalFlowPyrLK(*pair, points, None, **LUCAS_KANADE) for pair in pairs), strict=True
+        )
+        tracked = np.array(found)[..., 0] > 0
+        enough = tracked.sum(axis=1) >= FEWEST_TRACKS
+        turns[enough], shifts[enough] = _rigid_fits(points @ (1, 1j), np.array(ends)[enough] @ (1, 1j), tracked[enough])
+    return zip(turns.tolist(), shifts.tolist(), strict=True)
 
 
-def _rigid_fit(starts: np.ndarray, ends: np.ndarray) -> tuple[complex, complex]:
-    steps = ends - starts
-    turn, shift = 1 + 0j, complex(median(steps.real.tolist()), median(steps.imag.tolist()))
+def _rigid_fits(starts: np.ndarray, ends: np.ndarray, tracked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From `starts`, (points,), to each row of `ends`, by reweighted least squares on the tracked points."""
+    middle = (tracked.sum(axis=1, keepdims=True) - (1, 0)) // 2
+
+    def median(values: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(np.sort(np.where(tracked, values, np.inf)), middle, 1).mean(axis=1, keepdims=True)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return values.sum(axis=1, keepdims=True)
+
+    ends = np.where(tracked, ends, starts)
+    shifts = median((ends - starts).real) + 1j * median((ends - starts).imag)
+    turns = np.ones_like(shifts)
     for _ in range(4):
-        misses = np.abs(turn * starts + shift - ends)
-        weights = 1 / (1 + (misses / (median(misses.tolist()) + 1e-3)) ** 2) ** 2
-        start, end = weights @ starts / weights.sum(), weights @ ends / weights.sum()
-        turn = np.exp(1j * np.angle(weights @ ((ends - end) * np.conj(starts - start))))
-        shift = end - turn * start
-    return turn, shift
+        misses = np.abs(turns * starts + shifts - ends)
+        weights = tracked / (1 + (misses / (median(misses) + 1e-3)) ** 2) ** 2
+        start, end = total(weights * starts) / total(weights), total(weights * ends) / total(weights)
+        turns = np.exp(1j * np.angle(total(weights * (ends - end) * np.conj(starts - start))))
+        shifts = end - turns * start
+    return turns[:, 0], shifts[:, 0]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
+from echotrack.fetal.image.series import moving_mean
 from echotrack.recordings import Cine, sample_frames
 
 SEARCH_SIZE = 320  # pixels along the longer side
@@ -90,15 +90,15 @@ def _seam(image: np.ndarray) -> int | None:
     rows, cols = image.shape
     if min(rows, cols) < 48:
         return None
-    detail = ndimage.gaussian_filter(image, 0.8) - ndimage.gaussian_filter(image, 2.5)
-    detail = np.sign(detail - detail.mean(axis=1, keepdims=True)) * (ndimage.minimum_filter(image, 3) > 2)
+    detail = cv2.GaussianBlur(image, (0, 0), 0.8) - cv2.GaussianBlur(image, (0, 0), 2.5)
+    detail = np.sign(detail - detail.mean(axis=1, keepdims=True)) * (cv2.erode(image, np.ones((3, 3), np.uint8)) > 2)
     band, start, stop, nearest = slice(rows // 5, -rows // 5), cols // 6, 2 * cols // 5, cols // 2 - cols // 12
     match = cv2.matchTemplate(detail[band, nearest:], detail[band, start:stop], cv2.TM_CCORR_NORMED)[0]
     if match.max() - np.median(match) < 0.35:
         return None
     shift = nearest + int(match.argmax()) - start
     # A column of the first copy matches the one `shift` to its right, so the seam is the gap near that run's end.
-    matching = ndimage.uniform_filter1d((detail[:, :-shift] * detail[:, shift:]).sum(axis=0), 5)
+    matching = moving_mean((detail[:, :-shift] * detail[:, shift:]).sum(axis=0), 5)
     middle = int(np.average(np.arange(len(matching)), weights=np.maximum(matching, 0))) + shift // 2
     nearby = np.arange(middle - cols // 16, min(middle + cols // 16, cols))
     return int(nearby[np.argmin(image[:, nearby].mean(axis=0))])

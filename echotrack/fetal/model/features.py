@@ -9,8 +9,8 @@ from itertools import combinations
 
 import cv2
 import numpy as np
+import scipy  # its parts load when first used, which only `frame` does here
 from numba import njit
-from scipy import fft
 
 from echotrack.fetal.parameters import POOLING, REACH, FeatureParameters
 
@@ -64,13 +64,13 @@ class Features:
         """Raw features of every second cell of every second row, row by row, through the FFT."""
         rows, cols = planes.shape[1] - 2 * REACH, planes.shape[2] - 2 * REACH
         # One margin is enough: the transform wraps round, and the margin on either side is zero.
-        half, width = fft.next_fast_len((rows + REACH + 1) // 2), fft.next_fast_len(cols + REACH, real=True)
+        half, width = scipy.fft.next_fast_len((rows + REACH + 1) // 2), scipy.fft.next_fast_len(cols + REACH, real=True)
         spectra = _basis_spectra(self.parameters.rings, self.parameters.max_order, (2 * half, width))
         products = np.empty((len(planes), len(spectra), (rows + 1) // 2, (cols + 1) // 2), np.float32)
-        for index, spectrum in enumerate(fft.rfft2(planes[:, REACH:-REACH, REACH:-REACH], (2 * half, width)) / 2):
+        for index, spectrum in enumerate(scipy.fft.rfft2(planes[:, REACH:-REACH, REACH:-REACH], (2 * half, width)) / 2):
             # Folding a spectrum in two keeps every second row of its image.
             folded = spectra[:, :half] * spectrum[:half] + spectra[:, half:] * spectrum[half:]
-            products[index] = fft.irfft2(folded, (half, width))[:, : (rows + 1) // 2, :cols:2]
+            products[index] = scipy.fft.irfft2(folded, (half, width))[:, : (rows + 1) // 2, :cols:2]
         by_cell = products.reshape(len(planes), len(spectra), -1).transpose(2, 0, 1)
         return _combine(np.ascontiguousarray(by_cell), self.raw_terms)
 
@@ -184,7 +184,7 @@ def _basis_spectra(rings: int, max_order: int, shape: tuple[int, int]) -> np.nda
     wrapped = np.zeros((len(basis), *shape), np.float32)
     functions, rows, cols = np.indices(basis.shape)
     np.add.at(wrapped, (functions, (rows - REACH) % shape[0], (cols - REACH) % shape[1]), basis)
-    return np.conj(fft.rfft2(wrapped))
+    return np.conj(scipy.fft.rfft2(wrapped))
 
 
 def _raw_layout(parameters: FeatureParameters) -> tuple[np.ndarray, np.ndarray, list[str]]:

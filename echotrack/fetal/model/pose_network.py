@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its parts load when first used, which only training does here
 
 from echotrack.fetal.model.pose_descriptor import describe, stepped
 
@@ -108,10 +108,12 @@ def loss_gradient(outputs: np.ndarray, targets: Targets) -> np.ndarray:
     slope.logits[:, :-1] = view_probabilities(predicted.logits)
     slope.logits[rows, targets.classes] -= np.nan_to_num(targets.on_view)
     slope.logits[np.isnan(targets.on_view)] = 0
-    slope.logits[:, -1] = np.nan_to_num(expit(predicted.logits[:, -1]) - targets.on_heart)
+    slope.logits[:, -1] = np.nan_to_num(scipy.special.expit(predicted.logits[:, -1]) - targets.on_heart)
     view_error = predicted.steps[rows, targets.classes] - targets.view_steps / STEP_SCALE
     heart_error = predicted.steps[:, -1] - targets.heart_steps / STEP_SCALE
     slope.steps[rows, targets.classes] += VIEW_STEP_WEIGHT * np.nan_to_num(view_error.clip(-1, 1))
     slope.steps[:, -1] += HEART_STEP_WEIGHT * np.nan_to_num(heart_error.clip(-1, 1))
-    slope.mirror_log_odds[:] = MIRROR_WEIGHT * np.nan_to_num(expit(predicted.mirror_log_odds) - targets.mirrored)
+    slope.mirror_log_odds[:] = MIRROR_WEIGHT * np.nan_to_num(
+        scipy.special.expit(predicted.mirror_log_odds) - targets.mirrored
+    )
     return gradient / len(outputs)

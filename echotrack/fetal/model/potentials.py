@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from scipy.special import i0e
 
 from echotrack.fetal.model.features import cells_of
 from echotrack.fetal.model.forest import Forest
@@ -20,7 +19,7 @@ class Mixtures(NamedTuple):
 
     @classmethod
     def of(cls, means: np.ndarray, concentrations: np.ndarray) -> "Mixtures":
-        log_scales = -(np.log(i0e(concentrations)) + concentrations)
+        log_scales = -np.log(np.i0(concentrations))
         return cls((concentrations * np.exp(1j * means)).astype(np.complex64), log_scales.astype(np.float32))
 
     def density(self, cells: np.ndarray, angles: np.ndarray) -> np.ndarray:

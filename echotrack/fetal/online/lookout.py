@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
 from echotrack.fetal.finder import picture
 from echotrack.fetal.finder.picture import NOTHING, SURE, TILES, apart
+from echotrack.fetal.image.series import chance_of
 from echotrack.fetal.online.particles import Estimate
 
 INTERVAL_S = 0.3  # between searches
@@ -27,7 +27,7 @@ class Report(NamedTuple):
 
     def applied(self, estimate: Estimate, *, overruled: bool = False) -> Estimate:
         """`overruled` is for a clip in which a person has shown a heart that the finder did not see."""
-        chance = float(expit(self.log_odds))
+        chance = float(chance_of(self.log_odds))
         if self.frozen:
             estimate = estimate._replace(phase=np.nan, rate=np.nan)
         if overruled:

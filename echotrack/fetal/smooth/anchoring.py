@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import nearest_of
 from echotrack.fetal.model.dynamics import wrapped
 from echotrack.measure.runs import stretches
 from echotrack.tracks import HIDDEN, FetalTrack
@@ -72,7 +73,7 @@ def _spread(
         return np.zeros_like(corrections)
     values = corrections[at]
     lasting = values * (1 - np.exp(-((np.abs(values) / scatter) ** 4)))
-    nearest = np.interp(frames, at, np.arange(len(at))).round().astype(int)
+    nearest = nearest_of(at, frames)
     fading = (values - lasting)[nearest] * np.exp(-(((frames - at[nearest]) / (FADING_S * fps)) ** 2))
     return np.interp(frames, at, np.unwrap(lasting, period=period) if period else lasting) + fading
 

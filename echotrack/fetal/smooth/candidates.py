@@ -9,12 +9,15 @@ from echotrack.fetal.finder import beat_classifier, picture
 from echotrack.fetal.finder.picture import MOST_HEARTS, NOTHING, SURE, TILES, USUAL_RADIUS, Sighting, apart, coincide
 from echotrack.fetal.finder.pulse import Region, beating_regions
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import nearest_of
 from echotrack.fetal.smooth.route import ZOOM_JUMP, likely_fps, search_interval
-from echotrack.progress import Progress, reporting
+from echotrack.progress import Progress
 from echotrack.threads import thread_map
 
 PLAUSIBLE = -1.0  # log odds from which a sighting's place and size are believed
 CONTINUITY, CONTINUITY_S = 2.0, 2.0  # log odds, and how long they last; set on phantoms
+WIDE_EVERY = 3  # of the searched frames: between those, a sure heart is only followed
+BEYOND_HELP = 4.0  # log odds from which no beat could change a frame's answer
 HALVINGS = 2  # of the interval between searched frames that disagree
 MOST_BEAT_SUPPORT = 3.0  # log odds that a beat adds to a plausible picture
 BEAT_ALONE, BEAT_AGAINST_PICTURE = 4.0, 1.0  # the most that it gives by itself; less for a heart that pictures do show
@@ -45,16 +48,25 @@ def usual_place(clip: Clip) -> np.ndarray:
     return np.array([*np.divide(reduction.size, 2), 0, USUAL_RADIUS * reduction.extent_px * reduction.scale])
 
 
-def find_candidates(clip: Clip, threads: int | None, progress: Progress) -> tuple[Candidates, np.ndarray]:
-    """The candidates, and for each frame whether anything in it beats."""
-    candidates = _between_searches(clip, _searched(clip, threads, progress))
-    progress("Looking for a beat", 0.0)
-    regions = beating_regions(clip, threads)
+def pictured_candidates(clip: Clip, threads: int | None, progress: Progress) -> Candidates:
+    return _between_searches(clip, _searched(clip, threads, progress))
+
+
+def with_beats(
+    clip: Clip, pictured: Candidates, threads: int | None, *, everywhere: bool = False
+) -> tuple[Candidates, np.ndarray]:
+    """All candidates, and for each frame whether anything in it beats.
+
+    Unless `everywhere`, a beat is sought only around the frames whose picture leaves some doubt.
+    """
+    continuity = _continuity(clip, pictured)
+    doubtful = (pictured.log_odds + continuity).max(axis=1) < BEYOND_HELP
+    regions = beating_regions(clip, threads, doubtful | everywhere)
     beating = np.zeros(len(clip), bool)
     for region in filter(_stands_out, regions):
         beating[region.frames] |= (region.activity > 0.5) & (region.steadiness > 0)
-    beats = thread_map(lambda region: _beat(clip, candidates, region), regions, threads)
-    return _with_beats(clip, candidates, [beat for beat in beats if beat]), beating
+    beats = thread_map(lambda region: _beat(clip, pictured, region), regions, threads)
+    return _supported(clip, pictured, continuity, [beat for beat in beats if beat]), beating
 
 
 def _stands_out(region: Region) -> bool:
@@ -79,19 +91,31 @@ def _searched(clip: Clip, threads: int | None, progress: Progress) -> dict[int, 
     interval = search_interval(clip)
     frames = sorted({*range(0, len(clip), interval), len(clip) - 1})
 
+    wide = {turn for turn in range(len(frames)) if turn % WIDE_EVERY == 0 or turn == len(frames) - 1}
+    found: dict[int, list[Sighting]] = {}
+
     def search(turn: int) -> list[Sighting]:
+        if turn not in wide:
+            before = turn - turn % WIDE_EVERY
+            around = frames[before], frames[min(before + WIDE_EVERY, len(frames) - 1)]
+            if followed := _followed(clip, frames[turn], {at: found[at] for at in around}):
+                return followed
         tiles = [turn % len(TILES)] if len(frames) > len(TILES) else range(len(TILES))
         return picture.search(clip.frames[frames[turn]], tiles)
 
-    searches = reporting(thread_map(search, range(len(frames)), threads), len(frames), "Searching", progress)
-    found = dict(zip(frames, searches, strict=True))
+    progress("Searching", 0.0)
+    for turns in (sorted(wide), sorted(set(range(len(frames))) - wide)):
+        for turn, sightings in zip(turns, thread_map(search, turns, threads), strict=True):
+            found[frames[turn]] = sightings
+            progress("Searching", len(found) / len(frames))
 
     def second_look(frame: int) -> list[Sighting]:
         """A small heart is in only one tile, so what the frames around saw is looked for here too."""
         own = found[frame] if frame in found else picture.search(clip.frames[frame], ())
         if _best(own) > SURE:
             return own
-        nearby = [at for at in found if at != frame and abs(at - frame) < len(TILES) * interval]
+        reach = len(TILES) * interval
+        nearby = [at for at in range(frame - reach + 1, frame + reach) if at != frame and at in found]
         source = max(nearby, key=lambda at: min(_best(found[at]), SURE) - abs(at - frame) / len(clip), default=frame)
         if source == frame or _best(found[source]) < PLAUSIBLE:
             return own
@@ -104,6 +128,16 @@ def _searched(clip: Clip, threads: int | None, progress: Progress) -> dict[int, 
         gaps = pairwise(sorted(found))
         frames = [(one + other) // 2 for one, other in gaps if other - one > 1 and _differ(found[one], found[other])]
     return found
+
+
+def _followed(clip: Clip, frame: int, around: dict[int, list[Sighting]]) -> list[Sighting]:
+    """The hearts of the nearer frame, if one is sure in both frames around and here too. Otherwise none."""
+    if min(map(_best, around.values())) <= SURE:
+        return []
+    source = min(around, key=lambda at: abs(at - frame))
+    places = [clip.probe.carried(one.place, source, frame) for one in around[source] if one.log_odds > PLAUSIBLE]
+    followed = picture.distinct([picture.follow(clip.frames[frame], place) for place in places])
+    return followed if _best(followed) > SURE else []
 
 
 def _best(sightings: list[Sighting]) -> float:
@@ -124,7 +158,7 @@ def _between_searches(clip: Clip, found: dict[int, list[Sighting]]) -> Candidate
     rows = [(found[frame] + padding)[:MOST_HEARTS] for frame in searched]
     places = np.array([[sighting.place for sighting in row] for row in rows])
     log_odds = np.array([[sighting.log_odds for sighting in row] for row in rows])
-    nearest = np.interp(frames, searched, np.arange(len(searched))).round().astype(int)
+    nearest = nearest_of(searched, frames)
     return Candidates(clip.probe.carried(places[nearest], searched[nearest, None], frames[:, None]), log_odds[nearest])
 
 
@@ -134,15 +168,15 @@ def _continuity(clip: Clip, candidates: Candidates) -> np.ndarray:
     sure = np.flatnonzero(candidates.log_odds.max(axis=1) > SURE)
     if len(sure) < 2 * search_interval(clip):
         return np.zeros_like(candidates.log_odds)
-    nearest = sure[np.interp(frames, sure, np.arange(len(sure))).round().astype(int)]
+    nearest = sure[nearest_of(sure, frames)]
     expected = clip.probe.carried(candidates.places[nearest, best[nearest]], nearest, frames)
     recent = np.exp(-np.abs(frames - nearest) / (CONTINUITY_S * likely_fps(clip)))
     return CONTINUITY * recent[:, None] * coincide(candidates.places, expected[:, None])
 
 
-def _with_beats(clip: Clip, candidates: Candidates, found: list[_Beat]) -> Candidates:
+def _supported(clip: Clip, candidates: Candidates, continuity: np.ndarray, found: list[_Beat]) -> Candidates:
     """A beat supports the pictures where they see a heart, and stands in for them where they cannot."""
-    support = _continuity(clip, candidates)
+    support = continuity.copy()
     beats = Candidates(np.tile(usual_place(clip), (len(clip), MOST_HEARTS, 1)), np.full_like(support, NOTHING))
     for region, place, verdict in sorted(found, key=lambda beat: -beat.log_odds):
         frames = region.frames

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
-from scipy.special import expit
 
 from echotrack.fetal.finder.picture import apart
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import chance_of, closed, frames_from, smoothed
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import steps_between
 from echotrack.fetal.smooth.anchoring import Anchors
@@ -81,8 +80,8 @@ class Namer:
         """Fills the dips, shorter than a beat, in each view's log odds: open valves or colour flow hide a view in
         some phases, while the plane stays. A closing moves no boundary between views."""
         best = log_odds.max(axis=1, keepdims=True)
-        closed = ndimage.grey_closing(best, size=(2 * round(LONGEST_BEAT_S * likely_fps(self.clip) / 2) + 1, 1, 1))
-        lift = np.clip(np.minimum(closed, FILLED_LOG_ODDS) - best, 0, LARGEST_LIFT)
+        filled = closed(best, 2 * round(LONGEST_BEAT_S * likely_fps(self.clip) / 2) + 1)
+        lift = np.clip(np.minimum(filled, FILLED_LOG_ODDS) - best, 0, LARGEST_LIFT)
         sees_another = best.max(axis=2, keepdims=True) > np.maximum(best, 0)
         return log_odds + np.where(sees_another, 0, lift)
 
@@ -103,10 +102,10 @@ class Namer:
         column, places = views.index(view), poses[:, slot].copy()
         anchored = np.flatnonzero(anchors.naming & (anchors.views == view)).tolist()
         exemplars = {frame: self._exemplar(candidates, frame, column, anchors, unanchored) for frame in anchored}
-        since_named = ndimage.distance_transform_edt(np.append(unanchored.views != view, True))
+        since_named = frames_from(unanchored.views == view)
         for frame, run in shared_out(anchored, len(self.clip)):
             pose, has_orientation = exemplars[frame]
-            on_boundary = view in unanchored.views and since_named[frame] <= BOUNDARY_S * self.clip.fps
+            on_boundary = since_named[frame] <= BOUNDARY_S * self.clip.fps
             mistaken = {OTHER_VIEW, OTHER_VIEW if on_boundary else unanchored.views[frame]} - {view}
             open_frames = np.isin(unanchored.views[run], list(mistaken))
             if open_frames.any():
@@ -148,10 +147,9 @@ class Namer:
         """From the view's lead over the others, whose log odds are (frames, classes)."""
         chosen = np.arange(log_odds.shape[1]) == classes[:, None]
         lead = log_odds[self.frames, classes] - np.where(chosen, FORBIDDEN, log_odds).max(axis=1)
-        lead = ndimage.gaussian_filter1d(lead.clip(-6, 6), LEAD_SMOOTHING_S * self.clip.fps, mode="nearest")
-        steady = np.diff(classes, prepend=classes[0]) == 0
-        since_change_s = np.inf if steady.all() else ndimage.distance_transform_edt(steady) / self.clip.fps
-        return expit(1.5 * lead) * (1 - 0.5 * np.exp(-since_change_s / CHANGING_S))
+        lead = smoothed(lead.clip(-6, 6), LEAD_SMOOTHING_S * self.clip.fps)
+        since_change_s = frames_from(np.diff(classes, prepend=classes[0]) != 0) / self.clip.fps
+        return chance_of(1.5 * lead) * (1 - 0.5 * np.exp(-since_change_s / CHANGING_S))
 
 
 class _Candidates(NamedTuple):

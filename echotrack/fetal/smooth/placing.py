@@ -1,15 +1,15 @@
 """Whether there is a heart in each frame, where and how large: one route through the candidates and the anchors."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
-from scipy.special import expit
 
 from echotrack.fetal.finder.picture import NOTHING, SAME_THING, SURE, apart, close_look
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import chance_of, frames_from, nearest_of, smoothed
 from echotrack.fetal.smooth.anchoring import Anchors
-from echotrack.fetal.smooth.candidates import PLAUSIBLE, Candidates, find_candidates, usual_place
+from echotrack.fetal.smooth.candidates import PLAUSIBLE, Candidates, pictured_candidates, usual_place, with_beats
 from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, frame_weight, likely_fps, steadied
 from echotrack.fetal.smooth.templates import Templates, shared_out, thinned
 from echotrack.progress import Progress
@@ -39,22 +39,32 @@ class Places(NamedTuple):
 class Placer:
     def __init__(self, clip: Clip, templates: Templates, threads: int | None, progress: Progress) -> None:
         self.clip, self.templates, self.frames = clip, templates, np.arange(len(clip))
-        self.candidates, self.beating = find_candidates(clip, threads, progress)
+        self.threads, self._pictured = threads, pictured_candidates(clip, threads, progress)
+        progress("Looking for a beat", 0.0)
+        self.candidates, self.beating = with_beats(clip, self._pictured, threads)
         self._sizes_at: dict[tuple[int, bytes], float] = {}
-        self.unanchored = self._routed(self.candidates, {})
+        self.unanchored = self._routed(self.candidates, self.beating, {})
+
+    @cached_property
+    def _with_every_beat(self) -> tuple[Candidates, np.ndarray]:
+        """For when a person has ruled out what the pictures were sure of."""
+        return with_beats(self.clip, self._pictured, self.threads, everywhere=True)
 
     def places(self, anchors: Anchors) -> Places:
         """An anchor that says only hidden, visible or obscured is about its own frame, and has no part in this."""
-        if not (anchors.placing | anchors.rejecting).any():
-            return self.unanchored
         placed = {frame: self._place_of(anchors, frame) for frame in np.flatnonzero(anchors.placing).tolist()}
-        candidates = self._following(self.candidates, placed)
+        visible, found = self.unanchored.visible, self.unanchored.places
+        on_the_found = all(visible[at] and apart(found[at], place) < SAME_THING for at, place in placed.items())
+        if on_the_found and not anchors.rejecting.any():
+            return self.unanchored
+        candidates, beating = self._with_every_beat if anchors.rejecting.any() else (self.candidates, self.beating)
+        candidates = self._following(candidates, placed)
         for frame in thinned(np.flatnonzero(anchors.rejecting).tolist()):
             matches, likeness = self.templates.follow(frame, self._place_of(anchors, frame), self.frames)
             alike = likeness[:, None] > candidates.log_odds.clip(*LIKE_THE_REJECTED)
             rejected = alike & (apart(candidates.places, matches[:, None]) < SAME_THING)
             candidates = candidates._replace(log_odds=np.where(rejected, NOTHING, candidates.log_odds))
-        return self._routed(candidates, placed)
+        return self._routed(candidates, beating, placed)
 
     def _place_of(self, anchors: Anchors, frame: int) -> np.ndarray:
         """What an anchor leaves unsaid comes from the finder."""
@@ -100,7 +110,7 @@ class Placer:
         overruled = (log_odds > FINDER_LOG_ODDS)[:, None] & (apart(followed.places, places[:, None]) >= SAME_THING)
         return followed._replace(log_odds=np.where(overruled, NOTHING, followed.log_odds))
 
-    def _routed(self, candidates: Candidates, placed: dict[int, np.ndarray]) -> Places:
+    def _routed(self, candidates: Candidates, beating: np.ndarray, placed: dict[int, np.ndarray]) -> Places:
         rivals = self._second_heart(candidates, placed)
         places, log_odds = candidates.places.copy(), np.where(rivals, NOTHING, candidates.log_odds)
         scores, hidden = bounded(log_odds, -FINDER_LOG_ODDS, FINDER_LOG_ODDS, 0.05), np.zeros(len(self.clip))
@@ -112,7 +122,7 @@ class Placer:
         evidence = np.where(visible, log_odds[self.frames, route.candidates], log_odds.max(axis=1))
         chosen[:, 3] = self._zoomed_radii(chosen[:, 3], visible & ((evidence > PLAUSIBLE) | (hidden < 0)))
         chosen = steadied(self.clip, chosen, route.classes, BOUNDARY_S) * (1, 1, 0, 0) + chosen * (0, 0, 0, 1)
-        return Places(visible, chosen, self._confidence(visible, evidence), bool(rivals.any()))
+        return Places(visible, chosen, self._confidence(visible, evidence, beating), bool(rivals.any()))
 
     def _second_heart(self, candidates: Candidates, placed: dict[int, np.ndarray]) -> np.ndarray:
         """Which candidates are of a second heart: the one that was not placed, or else the less sure."""
@@ -128,7 +138,7 @@ class Placer:
         bearings = resting[:, 1, :2] - resting[:, 0, :2]
         swapped = bearings @ bearings[len(both) // 2] < 0
         pairs[swapped] = pairs[swapped, ::-1]
-        nearest = np.interp(self.frames, both, np.arange(len(both))).round().astype(int)
+        nearest = nearest_of(both, self.frames)
         hearts = self.clip.probe.carried(pairs[nearest], both[nearest, None], self.frames[:, None])
         votes = [apart(hearts[frame], place).argmin() for frame, place in placed.items()] or swapped
         second = hearts[:, int(np.mean(votes) <= 0.5)]
@@ -145,10 +155,9 @@ class Placer:
         moves = np.select([change == 0, change < LEAST_ZOOM], [0, FORBIDDEN], -ZOOM_CHANGE).astype(np.float32)
         return np.exp(levels[most_probable_path(-frame_weight(self.clip) * misfit, [moves] * (len(radii) - 1))])
 
-    def _confidence(self, visible: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    def _confidence(self, visible: np.ndarray, log_odds: np.ndarray, beating: np.ndarray) -> np.ndarray:
         """The finder's log odds are calibrated on single frames. Those of a moment are averaged, not added up."""
-        chance = expit(ndimage.gaussian_filter1d(log_odds, BOUNDARY_S / 2 * self.clip.fps, mode="nearest"))
-        if visible.any() and not visible.all():
-            from_edge = ndimage.distance_transform_edt(visible) + ndimage.distance_transform_edt(~visible)
-            chance += (0.5 - chance) * np.exp(-((from_edge / likely_fps(self.clip) / FADING_S) ** 2))
-        return np.where(visible, chance, np.minimum(1 - chance, np.where(self.beating, DOUBTFUL, 1)))
+        chance = chance_of(smoothed(log_odds, BOUNDARY_S / 2 * self.clip.fps))
+        from_edge = frames_from(visible) + frames_from(~visible)
+        chance += (0.5 - chance) * np.exp(-((from_edge / likely_fps(self.clip) / FADING_S) ** 2))
+        return np.where(visible, chance, np.minimum(1 - chance, np.where(beating, DOUBTFUL, 1)))

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
 from echotrack.fetal.finder.picture import apart
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import smoothed
 from echotrack.fetal.model.dynamics import wrapped
 from echotrack.fetal.parameters import NOMINAL_FPS
 from echotrack.measure.runs import stretches
@@ -88,6 +89,6 @@ def steadied(clip: Clip, poses: np.ndarray, classes: np.ndarray, seconds: float 
     for first, last in stretches(np.cumsum(jumps | (np.diff(classes, prepend=classes[0]) != 0))):
         part = resting[first : last + 1]
         values = np.column_stack([part[:, :2], np.cos(part[:, 2]), np.sin(part[:, 2]), part[:, 3]])
-        values = ndimage.gaussian_filter1d(values, max(seconds * clip.fps, 2), axis=0, mode="reflect")
+        values = smoothed(values, max(seconds * clip.fps, 2), cv2.BORDER_REFLECT)
         part[:] = np.column_stack([values[:, :2], np.arctan2(values[:, 3], values[:, 2]), values[:, 4]])
     return clip.probe.carried(resting, 0, frames)

@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from echotrack.fetal.beat.rhythm import RhythmColumns, RhythmFinder
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import closed
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
+from echotrack.fetal.model.pose_descriptor import steps_between
 from echotrack.fetal.smooth.anchoring import Anchors, resized_to_anchors, through_anchors
 from echotrack.fetal.smooth.naming import Named, Namer
 from echotrack.fetal.smooth.placing import Placer, Places
@@ -21,6 +22,7 @@ from echotrack.tracks import OTHER_VIEW, FetalTrack
 
 SAME_SIZE = 0.2  # in log: the beat's evidence, gathered at one radius, serves others this near
 RHYTHM_SMOOTHING_S = 0.4  # the patches that time the beat must not follow it
+SAME_TIMING = (0.3, 0.3, 0.4)  # radii, radii and radians: a correction within these leaves the beats as they are
 SHORTEST_BREAK = 3  # frames that a person must hide in a row before the count of beats is broken
 TWO_HEARTS = "Two hearts are in view, and the track follows one. To follow the other, place its centre on any frame."
 
@@ -59,15 +61,16 @@ class Smoother:
         """A track's columns, each (frames,), and its findings. `given` has a row of anchors for every frame."""
         clip, anchors = self.clip, Anchors.of(given, self.clip)
         if self._namer is None:
-            found = self._found.places, self._found.visible
-            self._namer = Namer(self.model, clip, self._templates, *found, self.threads, progress)
+            unanchored = self._found.places, self._found.visible
+            self._namer = Namer(self.model, clip, self._templates, *unanchored, self.threads, progress)
         progress("Choosing the route", 0.0)
         placed = self._placer.places(anchors)
         places = self._sized(placed.places, anchors)
         named = self._namer.named(places, placed.visible | anchors.shown, anchors, progress)
+        found = np.column_stack([named.poses[:, :3], self._radii(placed, places[:, 3], named, anchors)])
         poses = through_anchors(named.poses, named.classes, anchors, clip.fps)
-        poses[:, 3] = self._radii(placed, places[:, 3], named, anchors)
-        named = named._replace(poses=poses, oriented=_oriented(named, anchors))
+        poses[:, 3] = found[:, 3]
+        named = named._replace(poses=_to_time_along(found, poses, named.classes), oriented=_oriented(named, anchors))
         progress("Timing the beats", 0.0)
         rhythm = self._rhythm(named, anchors, given.phase_rad)
         findings = rhythm.findings | ({"two_hearts": True, "advice": TWO_HEARTS} if placed.two_hearts else {})
@@ -113,12 +116,21 @@ class Smoother:
         calm = steadied(self.clip, named.poses, named.classes, RHYTHM_SMOOTHING_S)
         calm[:, :2] = clip.reduction.to_working(self.clip.reduction.to_recording(calm[:, :2]))
         calm[:, 3] *= self.model.radius_px / radius
-        views = np.where(ndimage.binary_opening(anchors.hidden, np.ones(SHORTEST_BREAK)), "", named.views)
+        views = np.where(closed(~anchors.hidden, SHORTEST_BREAK) > 0, named.views, "")
         return self._rhythms[radius].along(calm, views, named.oriented, phases)
 
 
 def _usual(radii: np.ndarray, visible: np.ndarray) -> float:
     return float(np.median(radii[visible] if visible.any() else radii))
+
+
+def _to_time_along(found: np.ndarray, corrected: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The poses that were found, as the phase forests know them, but in the stretches that a person moved far."""
+    poses, far = found.copy(), (np.abs(steps_between(found, corrected)[:, :3]) > SAME_TIMING).any(axis=1)
+    for first, last in stretches(classes):
+        if far[first : last + 1].any():
+            poses[first : last + 1] = corrected[first : last + 1]
+    return poses
 
 
 def _oriented(named: Named, anchors: Anchors) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import smoothed
 from echotrack.fetal.image.working_frames import resized
 
 PIXELS_PER_RADIUS = 10
@@ -83,9 +83,8 @@ class _Matcher:
         unmatched = frames[np.isnan(learnt.matches[frames, 0])]
         for at, expected in zip(unmatched, self.clip.probe.carried(pose, frame, unmatched), strict=True):
             learnt.matches[at] = self._match(at, learnt.template, expected)
-        shares = ndimage.gaussian_filter1d(
-            learnt.matches[frames, 4] / learnt.usual, LIKENESS_SMOOTHING_S * self.clip.fps
-        )
+        shares = learnt.matches[frames, 4] / learnt.usual
+        shares = smoothed(shares, LIKENESS_SMOOTHING_S * self.clip.fps, cv2.BORDER_REFLECT)
         return learnt.matches[frames, :4], np.interp(shares, SHARES, LOG_ODDS)
 
     def _learn(self, frame: int, pose: np.ndarray) -> Template:
