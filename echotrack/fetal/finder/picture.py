@@ -3,7 +3,7 @@
 A place is a pose with no orientation: x, y, 0 and radius, in working pixels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -24,6 +24,7 @@ WORTH_A_LOOK = -3.0  # a proposal's log odds
 SAME_THING, SIZE_FACTOR = 0.9, 1.8  # radii apart, and times as large
 MOST_HEARTS = 2  # in one look
 SURE = 2.5  # log odds that end a search
+WIDE_EVERY = 3  # of a clip's searches: between those, a sure heart is only followed
 NOTHING = -9.0  # log odds of no proposal at all
 BEYOND_DOUBT = 4.0  # a close look's log odds that no validation still without a heart reaches
 PROPOSAL_WEIGHT = 0.2  # its share in a sighting's log odds; the close looks have the rest
@@ -117,9 +118,10 @@ def look_again(frame: np.ndarray, place: np.ndarray) -> Sighting:
     return _confirmed(frame, place, WORTH_A_LOOK)
 
 
-def follow(frame: np.ndarray, place: np.ndarray) -> Sighting:
-    """Where a heart was sure a moment ago, the close look alone decides."""
-    return _confirmed(frame, place, None)
+def follow(frame: np.ndarray, places: Iterable[np.ndarray]) -> list[Sighting]:
+    """The hearts that were at these places a moment ago, by close looks alone. None, unless one is sure."""
+    found = distinct([_confirmed(frame, place, None) for place in places])
+    return found if found and found[0].log_odds > SURE else []
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:

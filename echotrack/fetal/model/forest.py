@@ -58,7 +58,8 @@ def _descend(raw: np.ndarray, roots: np.ndarray, nodes: np.ndarray, thresholds: 
     for cell in range(len(raw)):
         features = raw[cell]
         at, descending = leaves[cell], True
-        at[:] = roots
+        for tree in range(len(roots)):  # a slice assignment takes seconds to compile
+            at[tree] = roots[tree]
         # All trees take one step together, so the processor overlaps their waits for memory.
         while descending:
             descending = False

@@ -11,6 +11,13 @@ from echotrack.fetal.model.forest import Forest
 from echotrack.fetal.model.model import Model
 
 
+def directions(angles: np.ndarray) -> np.ndarray:
+    """exp(i angles) as complex64, in which precision NumPy's sine is ten times as fast."""
+    single, unit = angles.astype(np.float32), np.empty(angles.shape, np.complex64)
+    unit.real, unit.imag = np.cos(single), np.sin(single)
+    return unit
+
+
 class Mixtures(NamedTuple):
     """For each of some cells, the von Mises distributions that a forest's trees give an angle."""
 
@@ -20,11 +27,11 @@ class Mixtures(NamedTuple):
     @classmethod
     def of(cls, means: np.ndarray, concentrations: np.ndarray) -> "Mixtures":
         log_scales = -np.log(np.i0(concentrations))
-        return cls((concentrations * np.exp(1j * means)).astype(np.complex64), log_scales.astype(np.float32))
+        return cls(concentrations.astype(np.float32) * directions(means), log_scales.astype(np.float32))
 
     def density(self, cells: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """Eq. 19 averaged over the trees, relative to a uniform density."""
-        return _density(self.resultants, self.log_scales, cells, np.exp(1j * angles).astype(np.complex64))
+        return _density(self.resultants, self.log_scales, cells, directions(angles))
 
     def mean(self) -> np.ndarray:
         """Each cell's mean angle, in radians."""
@@ -41,9 +48,9 @@ def _by_node(forest: Forest) -> tuple[Mixtures, Mixtures, np.ndarray]:
 def angle_mixtures(forest: Forest, raw: np.ndarray, orders: np.ndarray) -> tuple[Mixtures, Mixtures]:
     """Of the phase, and of the orientation (Eq. 21), in radians: (cells, trees) for `raw` of (cells, features)."""
     leaves, (phases, offsets, features) = forest.leaves(raw), _by_node(forest)
-    orientations = _turned(offsets.resultants[leaves], raw, features[leaves], orders)
-    phase = Mixtures(phases.resultants[leaves], phases.log_scales[leaves])
-    return phase, Mixtures(orientations, offsets.log_scales[leaves])
+    orientations = _turned(offsets.resultants.take(leaves), raw, features.take(leaves), orders)
+    phase = Mixtures(phases.resultants.take(leaves), phases.log_scales.take(leaves))
+    return phase, Mixtures(orientations, offsets.log_scales.take(leaves))
 
 
 class Observation:
@@ -59,12 +66,12 @@ class Observation:
         slots, inverse, new_rows, new_cols = _claim_slots(self._slots, len(self._raw), *cells_of(xy, self.shape))
         if len(new_rows):
             self._raw = np.concatenate([self._raw, self.model.features.at(self.planes, new_rows, new_cols)])
-        return self._raw[slots], inverse
+        return self._raw.take(slots, axis=0), inverse
 
     def view_probabilities(self, xy: np.ndarray) -> np.ndarray:
         """Eq. 16, as (points, views)."""
         raw, inverse = self.raw_at(xy)
-        return self.model.view_forest.mean(raw)[inverse, 1:]
+        return self.model.view_forest.mean(raw).take(inverse, axis=0)[:, 1:]
 
     def angles(self, xy: np.ndarray, view: int) -> tuple[Mixtures, Mixtures, np.ndarray]:
         """The mixtures of phase and orientation, and each point's cell in them."""
@@ -96,15 +103,18 @@ def _claim_slots(
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _density(resultants: np.ndarray, log_scales: np.ndarray, cells: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    density = np.zeros(len(cells))
+def _density(resultants: np.ndarray, log_scales: np.ndarray, cells: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """`angles` are given as `directions`."""
+    density = np.empty(len(cells))
     for index in range(len(cells)):
-        cell, direction = cells[index], directions[index]
+        cell, direction = cells[index], angles[index]
+        total = 0.0
         for tree in range(resultants.shape[1]):
             resultant = resultants[cell, tree]
             alignment = resultant.real * direction.real + resultant.imag * direction.imag
-            density[index] += np.exp(alignment + log_scales[cell, tree])
-    return density / resultants.shape[1]
+            total += np.exp(alignment + log_scales[cell, tree])
+        density[index] = total / resultants.shape[1]
+    return density
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

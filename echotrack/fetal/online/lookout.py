@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from echotrack.fetal.finder import picture
-from echotrack.fetal.finder.picture import NOTHING, SURE, TILES, apart
+from echotrack.fetal.finder.picture import NOTHING, SURE, TILES, WIDE_EVERY, Sighting, apart
 from echotrack.fetal.image.series import chance_of
 from echotrack.fetal.online.particles import Estimate
 
@@ -56,12 +56,22 @@ class Lookout:
         return self._last._replace(frozen=time_s - self._changed_s > FROZEN_S)
 
     def _search(self, frame: np.ndarray) -> None:
-        """Of the tiles that show small hearts, one is searched each time, and so is where a heart last was."""
-        found = picture.search(frame, [self._searches % len(TILES)] if self._searches else range(len(TILES)))
-        if not any(sighting.log_odds > SURE for sighting in found):
-            found = picture.distinct([*found, *(picture.look_again(frame, place) for place in self._last.places[:1])])
+        found = self._followed(frame) or self._sought(frame)
         log_odds = found[0].log_odds if found else NOTHING
         if self._searches:
             log_odds = MEMORY * self._last.log_odds + (1 - MEMORY) * log_odds
         places = np.array([sighting.place for sighting in found if sighting.log_odds > 0]).reshape(-1, 4)
         self._last = Report(log_odds, places if len(places) or log_odds <= 0 else self._last.places, frozen=False)
+
+    def _followed(self, frame: np.ndarray) -> list[Sighting]:
+        """The last hearts, if one was sure and still is, and no wide look is due."""
+        if self._searches % WIDE_EVERY == 0 or self._last.log_odds <= SURE:
+            return []
+        return picture.follow(frame, self._last.places)
+
+    def _sought(self, frame: np.ndarray) -> list[Sighting]:
+        """Of the tiles that show small hearts, one is searched each time, and so is where a heart last was."""
+        found = picture.search(frame, [self._searches % len(TILES)] if self._searches else range(len(TILES)))
+        if any(sighting.log_odds > SURE for sighting in found):
+            return found
+        return picture.distinct([*found, *(picture.look_again(frame, place) for place in self._last.places[:1])])

@@ -8,7 +8,7 @@ from numba import njit
 
 from echotrack.fetal.model.dynamics import Dynamics
 from echotrack.fetal.model.features import cells_of
-from echotrack.fetal.model.potentials import Observation
+from echotrack.fetal.model.potentials import Observation, directions
 from echotrack.fetal.parameters import NOMINAL_FPS, POOLING, FilterParameters
 
 BPM = 2 * np.pi / 60  # in rad/s
@@ -16,6 +16,7 @@ SCOUTING_ROUNDS = 12  # frames, in which every place of the scan is tried once
 RENEWED_PHASE_SPREAD = 0.7  # rad: about a ninth of a beat
 POSITION_BANDWIDTH = 1 / 6  # radii; this and the next are those of the authors' program
 ANGLE_BANDWIDTH = np.radians(41)
+MEAN_SHIFT_STARTS, MEAN_SHIFT_STEPS = 12, 10
 
 
 class Estimate(NamedTuple):
@@ -43,7 +44,7 @@ class Particles:
     side: np.ndarray
 
     def taken(self, which: np.ndarray) -> "Particles":
-        return Particles(*(values[which] for values in vars(self).values()))
+        return Particles(*(values.take(which, axis=0) for values in vars(self).values()))
 
 
 class ParticleFilter:
@@ -101,20 +102,22 @@ class ParticleFilter:
 
         if flow is not None:
             now.xy += flow[cells_of(now.xy, (POOLING * flow.shape[0], POOLING * flow.shape[1]))]
-        shift = self.radius * (change[:, 0] + 1j * now.side * change[:, 1]) * np.exp(1j * now.orientation)
-        now.xy += np.column_stack([shift.real, -shift.imag])
+        shift = self.radius * (change[:, 0] + 1j * now.side * change[:, 1]) * directions(now.orientation)
+        now.xy.view(complex)[:, 0] += shift.conj()
         now.orientation += now.side * change[:, 2]
         now.phase += now.rate * interval_s + parameters.phase_noise * np.sqrt(elapsed) * rng.standard_normal(count)
+        now.phase[now.phase > 2 * np.pi] -= 2 * np.pi  # so that single precision stays enough
         now.rate = np.clip(now.rate + parameters.rate_noise * np.sqrt(elapsed) * noise[:, 3], *self.rate_limits)
 
     def _renew(self) -> None:
         """Each variable gets a few fresh guesses, since resampling on the others thins its values out."""
         now, rng = self.particles, self.rng
         draws = rng.random((4, len(now.view))) < self.parameters.renewal
-        now.orientation[draws[0]] = rng.uniform(0, 2 * np.pi, draws[0].sum())
-        now.phase[draws[1]] += rng.normal(0, RENEWED_PHASE_SPREAD, draws[1].sum())
-        now.rate[draws[2]] = self._prior_rates(draws[2].sum())
-        now.side[draws[3]] *= -1
+        turned, shifted, paced, flipped = map(np.flatnonzero, draws)
+        now.orientation[turned] = rng.uniform(0, 2 * np.pi, len(turned))
+        now.phase[shifted] += rng.normal(0, RENEWED_PHASE_SPREAD, len(shifted))
+        now.rate[paced] = self._prior_rates(len(paced))
+        now.side[flipped] *= -1
 
     def _scout(self, observation: Observation) -> None:
         """Moves a few particles to the best of some places, in turn all of them, so that no wrong lock is final."""
@@ -138,8 +141,8 @@ class ParticleFilter:
     def _weigh_views(self, observation: Observation) -> None:
         now = self.particles
         weights = np.full(len(now.view), float(self.parameters.hidden_weight))
-        seen = ~now.hidden
-        weights[seen] = observation.view_probabilities(now.xy[seen])[np.arange(seen.sum()), now.view[seen]]
+        seen = np.flatnonzero(~now.hidden)
+        weights[seen] = observation.view_probabilities(now.xy.take(seen, axis=0))[np.arange(len(seen)), now.view[seen]]
         self.particles = now.taken(self._resampled(weights**self.parameters.sharpness + 1e-12))
 
     def _weigh_angles(self, observation: Observation) -> None:
@@ -148,12 +151,13 @@ class ParticleFilter:
         visible = np.flatnonzero(~now.hidden)
         if len(visible) == 0:
             return
-        phase_fit, orientation_fit = np.empty((2, len(now.view)))
-        for view in np.unique(now.view[visible]):
-            members = visible[now.view[visible] == view]
-            phases, orientations, cells = observation.angles(now.xy[members], view)
+        views, (phase_fit, orientation_fit) = now.view[visible], np.empty((2, len(now.view)))
+        for view in np.flatnonzero(np.bincount(views)).tolist():
+            members = visible[views == view]
+            phases, orientations, cells = observation.angles(now.xy.take(members, axis=0), view)
             unoriented = np.isnan(now.orientation[members])
-            now.orientation[members[unoriented]] = orientations.mean()[cells[unoriented]]
+            if unoriented.any():
+                now.orientation[members[unoriented]] = orientations.mean()[cells[unoriented]]
             phase_fit[members] = phases.density(cells, now.phase[members])
             fit = orientations.density(cells, now.orientation[members]) + 1e-9
             usual_fit = (np.bincount(cells, fit) / np.bincount(cells))[cells]
@@ -167,7 +171,7 @@ class ParticleFilter:
         """Systematic resampling."""
         totals = np.cumsum(weights)
         pointers = (np.arange(len(weights)) + self.rng.random()) * (totals[-1] / len(weights))
-        return np.searchsorted(totals, pointers).clip(0, len(weights) - 1)
+        return np.searchsorted(totals[:-1], pointers)
 
     def pin(self, anchor: Estimate) -> None:
         """Give every particle the values that a person set. Their confidence is the visibility."""
@@ -188,11 +192,11 @@ class ParticleFilter:
             return Estimate(confidence=hidden_share)
         view = int(np.bincount(now.view[~now.hidden]).argmax())
         members = np.flatnonzero(~now.hidden & (now.view == view))
-        centre, near = mean_shift(now.xy[members] @ (1, 1j), POSITION_BANDWIDTH * self.radius)
+        centre, near = mean_shift(now.xy.view(complex)[members, 0], POSITION_BANDWIDTH * self.radius)
         members = members[near]
         chord = 2 * np.sin(ANGLE_BANDWIDTH / 2)
-        orientation, _ = mean_shift(np.exp(1j * now.orientation[members]), chord)
-        phase, in_step = mean_shift(np.exp(1j * now.phase[members]), chord)
+        orientation, _ = mean_shift(directions(now.orientation[members]).astype(complex), chord)
+        phase, in_step = mean_shift(directions(now.phase[members]).astype(complex), chord)
         angles = float(np.angle(orientation)), float(np.angle(phase))
         rate = now.rate[members[in_step]].mean()
         return Estimate(view, centre.real, centre.imag, *angles, rate, confidence=len(members) / len(now.view))
@@ -201,19 +205,26 @@ class ParticleFilter:
 @njit(cache=True, nogil=True, fastmath=True)
 def mean_shift(points: np.ndarray, bandwidth: float) -> tuple[complex, np.ndarray]:
     """The densest mode of points in the complex plane, and which of them lie within `bandwidth` of it."""
-    near = np.zeros(len(points), np.bool_)
-    for start in points[:: len(points) // 12 + 1]:
-        neighbours = _within(points, start, bandwidth)
-        if neighbours.sum() > near.sum():
-            near = neighbours
-    for _ in range(10):
-        mode = points[near].mean()
-        before, near = near, _within(points, mode, bandwidth)
-        if np.array_equal(before, near):
+    near, most, mode = np.empty(len(points), np.bool_), 0, points[0]
+    for start in range(0, len(points), len(points) // MEAN_SHIFT_STARTS + 1):
+        count, mean = _gather_near(points, points[start], bandwidth, near)
+        if count > most:
+            most, mode = count, mean
+    for _ in range(MEAN_SHIFT_STEPS):
+        _, mean = _gather_near(points, mode, bandwidth, near)
+        if mean == mode:
             break
+        mode = mean
     return mode, near
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _within(points: np.ndarray, centre: complex, reach: float) -> np.ndarray:
-    return (points.real - centre.real) ** 2 + (points.imag - centre.imag) ** 2 <= reach**2
+def _gather_near(points: np.ndarray, centre: complex, reach: float, near: np.ndarray) -> tuple[int, complex]:
+    """Marks in `near` the points within reach, and returns their count and their mean."""
+    count, x, y = 0, 0.0, 0.0
+    for index in range(len(points)):
+        point = points[index]
+        inside = (point.real - centre.real) ** 2 + (point.imag - centre.imag) ** 2 <= reach**2
+        near[index] = inside
+        count, x, y = count + inside, x + inside * point.real, y + inside * point.imag
+    return count, complex(x / count, y / count)

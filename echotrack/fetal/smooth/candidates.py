@@ -6,7 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from echotrack.fetal.finder import beat_classifier, picture
-from echotrack.fetal.finder.picture import MOST_HEARTS, NOTHING, SURE, TILES, USUAL_RADIUS, Sighting, apart, coincide
+from echotrack.fetal.finder.picture import (
+    MOST_HEARTS,
+    NOTHING,
+    SURE,
+    TILES,
+    USUAL_RADIUS,
+    WIDE_EVERY,
+    Sighting,
+    apart,
+    coincide,
+)
 from echotrack.fetal.finder.pulse import Region, beating_regions
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.series import nearest_of
@@ -16,7 +26,6 @@ from echotrack.threads import thread_map
 
 PLAUSIBLE = -1.0  # log odds from which a sighting's place and size are believed
 CONTINUITY, CONTINUITY_S = 2.0, 2.0  # log odds, and how long they last; set on phantoms
-WIDE_EVERY = 3  # of the searched frames: between those, a sure heart is only followed
 BEYOND_HELP = 4.0  # log odds from which no beat could change a frame's answer
 HALVINGS = 2  # of the interval between searched frames that disagree
 MOST_BEAT_SUPPORT = 3.0  # log odds that a beat adds to a plausible picture
@@ -136,8 +145,7 @@ def _followed(clip: Clip, frame: int, around: dict[int, list[Sighting]]) -> list
         return []
     source = min(around, key=lambda at: abs(at - frame))
     places = [clip.probe.carried(one.place, source, frame) for one in around[source] if one.log_odds > PLAUSIBLE]
-    followed = picture.distinct([picture.follow(clip.frames[frame], place) for place in places])
-    return followed if _best(followed) > SURE else []
+    return picture.follow(clip.frames[frame], places)
 
 
 def _best(sightings: list[Sighting]) -> float:
