@@ -106,7 +106,6 @@ class ParticleFilter:
         now.xy.view(complex)[:, 0] += shift.conj()
         now.orientation += now.side * change[:, 2]
         now.phase += now.rate * interval_s + parameters.phase_noise * np.sqrt(elapsed) * rng.standard_normal(count)
-        now.phase[now.phase > 2 * np.pi] -= 2 * np.pi  # so that single precision stays enough
         now.rate = np.clip(now.rate + parameters.rate_noise * np.sqrt(elapsed) * noise[:, 3], *self.rate_limits)
 
     def _renew(self) -> None:
