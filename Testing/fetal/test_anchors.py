@@ -27,7 +27,7 @@ MARGINS = {"frames wrong": 0, "distance in radii": 0.01, "log of the size": 0.01
 def sweep(request):
     seed, planes = request.param
     cine, truth = fetal.phantom(seed, size=(320, 240), planes=planes, frame_count=96)
-    tracker = fetal.Tracker(replace(cine, frames=np.asarray(cine.frames)))
+    tracker = fetal.Tracker(replace(cine, frames=np.asarray(cine.frames)), structures=False)
     return seed, truth, tracker, tracker.track()
 
 
@@ -62,3 +62,13 @@ def test_hidden_here_and_obscured_change_their_own_frame_alone(sweep, visibility
     assert track.visible[frame] == visibility
     for name in ("visible", "view", "x_px", "radius_px", "phase_rad", "confidence"):
         np.testing.assert_array_equal(np.delete(getattr(track, name), frame), np.delete(getattr(plain, name), frame))
+
+
+def test_a_small_drag_leaves_the_beats_as_they_were(sweep):
+    _, truth, tracker, plain = sweep
+    frame = int(np.median(np.flatnonzero(truth.view == "LVOT")))
+    dragged = {"x_px": plain.x_px[frame] + 0.2 * plain.radius_px[frame], "y_px": plain.y_px[frame]}
+    track = tracker.track(FetalTrack.from_columns(frame, **dragged).all_anchored())
+    assert track.x_px[frame + 3] > plain.x_px[frame + 3] + 0.15 * plain.radius_px[frame]
+    assert np.isfinite(plain.phase_rad).any()
+    np.testing.assert_array_equal(track.phase_rad, plain.phase_rad)

@@ -32,7 +32,7 @@ def twins(steady):
     halves = [one.frames[:, :, start : start + 160] for one, start in zip((cine, other), starts, strict=True)]
     both = replace(cine, frames=np.concatenate(halves, axis=2))
     centres = [(truth.x_px - starts[0], truth.y_px), (other_truth.x_px - starts[1] + 160, other_truth.y_px)]
-    return fetal.Tracker(both), centres
+    return fetal.Tracker(both, structures=False), centres
 
 
 def follows(track, centre):
@@ -68,7 +68,7 @@ def test_the_radius_follows_a_zoom(steady):
     cine, truth = steady
     frames, centre = cine.frames.copy(), (truth.x_px[30], truth.y_px[30])
     frames[30:] = [cv2.warpAffine(frame, cv2.getRotationMatrix2D(centre, 0, 1.7), (320, 240)) for frame in frames[30:]]
-    track = fetal.track(replace(cine, frames=frames))
+    track = fetal.track(replace(cine, frames=frames), structures=False)
     assert track.radius_px[:27] == pytest.approx(32, rel=0.15)
     assert track.radius_px[33:] == pytest.approx(32 * 1.7, rel=0.15)
     assert set(track.view) == {"4C"}

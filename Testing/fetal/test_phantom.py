@@ -10,8 +10,8 @@ def test_the_test_set_is_frozen():
     cases = [phantom(seed) for seed in TEST_SEEDS]
     assert sum(len(truth) for _, truth in cases) == 3988
     assert sum(np.nansum(truth.x_px) for _, truth in cases) == pytest.approx(1057740, abs=1)
-    pictures = np.array([cine.frames[10] for cine, _ in cases])
-    assert (pictures.mean(), pictures.std()) == pytest.approx((47.87, 53.26), abs=0.02)
+    pictures = np.array([cine.frames[10][:, :560] for cine, _ in cases])  # the legend's font is OpenCV's
+    assert (pictures.mean(), pictures.std()) == pytest.approx((51.725, 53.63), abs=0.02)
 
 
 def test_the_test_set_holds_every_view_both_mirrorings_and_stretches_without_a_heart():

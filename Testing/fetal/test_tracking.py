@@ -82,7 +82,7 @@ def test_one_anchor_renames_a_view_and_one_removes_it(sweep):
 def test_one_anchor_tracks_a_heart_that_the_model_cannot_see(steady):
     cine, truth = steady
     negative = replace(cine, frames=np.where(cine.frames > 0, 255 - cine.frames, 0).astype(np.uint8))
-    tracker = fetal.Tracker(negative)
+    tracker = fetal.Tracker(negative, structures=False)
     assert score(truth, tracker.track()).errors[0] > 0.5
     track = tracker.track(replace(truth.rows([40]), phase_rad=np.array([np.nan])).all_anchored())
     assert score(truth, track).errors[0] < 0.05
@@ -161,7 +161,7 @@ def test_a_still_has_no_phase_and_a_clip_without_times_no_rate(steady, method):
     cine, truth = steady
     still = fetal.track(Cine(frames=cine.frames[:1]), method=method)
     assert np.isnan([still.phase_rad, still.heart_rate_bpm]).all()
-    summary = summarise(fetal.track(Cine(frames=cine.frames[:60]), method=method))
+    summary = summarise(fetal.track(Cine(frames=cine.frames[:60]), method=method, structures=False))
     assert summary["heart_rate_bpm"] is None
     if method != "frame":
         assert summary["frames_per_beat"] == pytest.approx(summarise(truth)["frames_per_beat"], rel=0.1)
