@@ -10,6 +10,9 @@ from samples import write_dicom, write_video
 
 import echotrack
 from echotrack.io.datasets import write_sequence
+from echotrack.kinds import KINDS
+from echotrack.measure.measurement import Prominence
+from echotrack.results.summary import build_summary
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("command-line", "formats", "studies", "training"))]
@@ -69,3 +72,14 @@ def test_every_option_is_in_the_manual(capfd):
     assert {
         option for option in re.findall(r"--[a-z-]{2,}[a-z]", capfd.readouterr().out) if option not in manual
     } == set()
+
+
+@pytest.mark.parametrize("kind", ["fetal", "tee"])
+def test_every_measurement_that_people_see_is_explained(kind):
+    recording, truth = small_phantom(kind)
+    page = (ROOT / "docs/measurements.md").read_text("utf-8")
+    summary = build_summary(KINDS[kind], truth, recording, None, {})
+    shown = [one.name for one in KINDS[kind].measurements(summary) if one.prominence >= Prominence.REPORT]
+    explained = [re.sub(r"<\w+>", ".+", name) for name in re.findall(r"`([\w<>]+)`", page)]
+    assert len(shown) > 5
+    assert [name for name in shown if not re.fullmatch(f"(mid_systole_|mean_)?({'|'.join(explained)})", name)] == []

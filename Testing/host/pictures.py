@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageQt
 
+from host import diagrams
 from host.shell import CHECKOUT, MODULES, Shell
 from host.user import User
 
@@ -85,6 +86,8 @@ def icon(shell, path):
 
 
 def main(folder=CHECKOUT / "Resources" / "Screenshots"):
+    save(diagrams.fetal(), Path(folder) / "fetal-measurements.png")
+    save(diagrams.tee(), Path(folder) / "tee-measurements.png")
     with tempfile.TemporaryDirectory() as home:
         shell = Shell(Path(home))
         shell.application.setFont(shell.qt.QFont("DejaVu Sans", 8))
