@@ -15,6 +15,7 @@ from echotrack.errors import InputError, Remedy
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+ITEMS_AHEAD = 4
 MOST_DECODING_THREADS = 8  # each holds frames of its own, and more gain little
 _decoding_threads: int | None = None
 
@@ -52,6 +53,19 @@ def thread_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def made_ahead(items: Iterable[Item], threads: int | None) -> Iterator[Item]:
+    """The same items, made in order by a second thread while the caller uses the earlier ones."""
+    if thread_count(threads) == 1:
+        yield from items
+        return
+    singly = ([item] for item in items)  # so that an empty list can mark the end
+    with ThreadPoolExecutor(1) as pool:
+        pending = deque(pool.submit(lambda: next(singly, [])) for _ in range(ITEMS_AHEAD))
+        while made := pending.popleft().result():
+            pending.append(pool.submit(lambda: next(singly, [])))
+            yield from made
 
 
 def decoding_threads() -> int:

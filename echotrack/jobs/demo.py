@@ -65,7 +65,8 @@ def _demo(kind: Kind, seed: int, threads: int, progress: Progress) -> Demo:
     summary = build_summary(kind, track, recording, tracker.model, {"method": kind.default_method, "seed": seed})
 
     progress("Drawing", 0.0)
-    files = result_files(track, summary) | report_files("A simulated recording", recording, track, summary)
+    files = result_files(track, summary)
+    files |= report_files("A simulated recording", recording, track, summary, threads=threads)
     demo = Demo(kind, recording, summary, files)
     overlay = kind.overlay(recording, track, summary)
     files["overlay.gif"] = animation(overlay, len(recording.frames), recording.fps, demo.measurements)

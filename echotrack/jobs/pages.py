@@ -36,7 +36,7 @@ def outdated_reports(case: StudyCase) -> list[Result]:
 def write_report(name: str, source: Source, result: Result) -> None:
     settings = result.summary["settings"]
     recording = read_calibrated(result.summary["kind"], source, settings).excerpt(settings.get("frames"))
-    write_files(result.folder, report_files(name, recording, result.track(), result.summary, _edit(result)))
+    write_files(result.folder, report_files(name, recording, result.track(), result.summary, edit=_edit(result)))
 
 
 def write_index(study: Study) -> None:

@@ -93,10 +93,12 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
         return Outcome.failed(job, type(error).__name__, traceback.format_exc())
 
 
-def report_files(name: str, recording: Recording, track: Track, summary: Summary, edit: str = "") -> dict[str, bytes]:
+def report_files(
+    name: str, recording: Recording, track: Track, summary: Summary, *, edit: str = "", threads: int | None = None
+) -> dict[str, bytes]:
     from echotrack.report.recording_page import recording_page
 
-    page, thumbnail = recording_page(KINDS[summary["kind"]], name, recording, track, summary)
+    page, thumbnail = recording_page(KINDS[summary["kind"]], name, recording, track, summary, threads)
     return {PAGE_NOTE: json.dumps({"version": __version__, "edit": edit}).encode(), REPORT: page, THUMBNAIL: thumbnail}
 
 
@@ -124,7 +126,7 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
     files = result_files(track, summary, recording_sha256=job.content, settings_sha256=settings_sha256)
     if job.report:
         progress("Writing the report", 0.0)
-        files |= report_files(job.name, tracker.recording, track, summary)
+        files |= report_files(job.name, tracker.recording, track, summary, threads=job.threads)
     return files
 
 

@@ -1,7 +1,7 @@
 """What the two overlays share: smooth shapes on an RGB picture, and the files that pictures become."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -23,8 +23,10 @@ def circle(picture: np.ndarray, centre: np.ndarray, radius: float, colour: Colou
     cv2.circle(picture, _fixed(centre), _fixed(radius), _levels(colour), thickness, cv2.LINE_AA, FRACTION_BITS)
 
 
-def polyline(picture: np.ndarray, points: Iterable[np.ndarray], colour: Colour, thickness: int = 2) -> None:
-    corners = np.array([_fixed(point) for point in points], np.int32)
+def polyline(
+    picture: np.ndarray, points: Sequence[np.ndarray] | np.ndarray, colour: Colour, thickness: int = 2
+) -> None:
+    corners = np.array(_fixed(points), np.int32)
     cv2.polylines(picture, [corners], False, _levels(colour), thickness, cv2.LINE_AA, FRACTION_BITS)
 
 

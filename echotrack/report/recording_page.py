@@ -12,6 +12,7 @@ from echotrack.recordings import Recording
 from echotrack.report import charts, drawing, pages
 from echotrack.report.parts import Figure, FrameLink, Overlay, PageParts
 from echotrack.report.words import methods_paragraph
+from echotrack.threads import made_ahead
 from echotrack.tracks import Track
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ THUMBNAIL_HEIGHT = 150
 
 
 def recording_page(
-    kind: "Kind", name: str, recording: Recording, track: Track, summary: Summary
+    kind: "Kind", name: str, recording: Recording, track: Track, summary: Summary, threads: int | None = None
 ) -> tuple[bytes, bytes]:
     """The page, and a JPEG thumbnail for the study's index."""
     overlay, numbers = kind.overlay(recording, track, summary), recording.frame_numbers
@@ -34,7 +35,7 @@ def recording_page(
     step_ms = max(
         round(1000 * len(numbers) / len(filmed) / (recording.fps or drawing.UNTIMED_FPS)), SHORTEST_PICTURE_MS
     )
-    video = drawing.video((overlay.picture(frame - numbers[0]) for frame in filmed), step_ms)
+    video = drawing.video(made_ahead((overlay.picture(frame - numbers[0]) for frame in filmed), threads), step_ms)
     parts = page_parts()
     stills = [Figure(title, overlay.picture(frame - numbers[0]), frame=frame) for title, frame in parts.stills.items()]
     typical = stills[0].picture if stills else overlay.picture(len(numbers) // 2)
