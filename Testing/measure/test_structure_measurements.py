@@ -9,7 +9,7 @@ from scipy.interpolate import CubicSpline
 from echotrack.fetal.structures.columns import Columns, Paths
 from echotrack.fetal.structures.ellipses import Ellipse
 from echotrack.kinds import FETAL
-from echotrack.measure.fetal_structures import closed_curve
+from echotrack.measure.fetal_structures import MEASUREMENTS, closed_curve
 from echotrack.tracks import OBSCURED, FetalTrack
 
 BEAT = 12  # frames
@@ -88,6 +88,15 @@ def test_the_spread_is_between_beats_and_an_obscured_beat_is_left_out():
     track.visible[3 * BEAT + 2] = OBSCURED
     summary = summary_of(track)
     assert [summary[f"tapse_{part}"] for part in ("mm", "sd_mm", "beat_count")] == pytest.approx([2, 0.4, 3], abs=0.01)
+
+
+def test_the_spread_between_beats_is_never_shown_as_a_precision():
+    tapse, length = (next(one for one in MEASUREMENTS if one.stem == stem) for stem in ("tapse", "heart_length"))
+    summary = summary_of(formula_track(tricuspid=np.repeat([8, 10, 12, 10, 0], BEAT)[:49]))
+    assert (tapse.shown(summary), tapse.spread_in_words(summary)) == ("2.0 mm", "4 beats, SD 0.33")
+    assert (length.shown(summary), length.spread_in_words(summary)) == ("20.0 mm", "4 beats, all alike")
+    still = summary_of(formula_track(1))
+    assert (length.spread_in_words(still), tapse.spread_in_words(still)) == ("one frame", "")
 
 
 def test_what_rests_on_an_unknown_chest_or_on_points_dragged_together_is_unknown():

@@ -1,4 +1,4 @@
-"""Measurements from a fetal track's structures and outlines. docs/fetal-structures.md defines them."""
+"""Measurements from a fetal track's structures and outlines. docs/measurements.md defines them."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache, partial
@@ -29,6 +29,7 @@ USUAL_SYSTOLE = 0.5
 LEAST_KNOWN_SHARE = 0.75  # of a beat's frames, for it to have an excursion
 ZOOM_RATIO = 1.2  # of the radius within a clip; beyond it, the scanner was zoomed and one spacing cannot hold
 VALVES = ("tricuspid_end", "mitral_end")
+SPREAD = "The standard deviation between beats. It is not the error, since they share one plane and one set of points."
 
 
 @cache
@@ -259,6 +260,13 @@ def _over_beats(quantity: Quantity) -> list[Measurement[FourChambers]]:
     def spread(view: FourChambers) -> float:
         return of_known(lambda known: np.std(known, ddof=1) if len(known) > 1 else np.nan, values(view))
 
+    def spread_in_words(summary: Summary) -> str:
+        beats, sd = summary.get(f"{stem}_beat_count"), summary.get(f"{stem}_sd{unit.suffix}")
+        if sd is None:
+            return "" if beats is None else "one beat" if beats else "one frame"
+        decimals = unit.shown_decimals + 1
+        return f"{beats} beats, SD {sd:.{decimals}f}" if round(sd, decimals) else f"{beats} beats, all alike"
+
     return [
         Measurement(
             stem,
@@ -268,7 +276,8 @@ def _over_beats(quantity: Quantity) -> list[Measurement[FourChambers]]:
             lambda view: of_known(np.median, values(view)),
             prominence=prominence,
             sd=spread,
-            uncertainty="the standard deviation between beats",
+            uncertainty=SPREAD,
+            spread_in_words=spread_in_words,
         ),
         Measurement(f"{stem}_beat_count", f"{title}: beats", PLAIN, "The beats measured; 0 for a single frame.", count),
     ]

@@ -42,6 +42,8 @@ class Measurement(Generic[Subject]):
     decimals: int = 3  # as stored
     sd: Callable[[Subject], Any] | None = None
     uncertainty: str = ""  # what `sd` means
+    # Where `sd` is a spread and not an error, "±" would read as precision. These words then give it instead.
+    spread_in_words: Callable[[Summary], str] | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ class Measurement(Generic[Subject]):
 
     def shown(self, summary: Summary) -> str:
         """Such as "26.4 ± 0.9 mm"."""
-        value, sd = summary.get(self.name), summary.get(self.sd_name)
+        value, sd = summary.get(self.name), None if self.spread_in_words else summary.get(self.sd_name)
         if isinstance(value, bool):
             return "yes" if value else "no"
         if value is None or isinstance(value, str):

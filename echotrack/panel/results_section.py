@@ -89,4 +89,5 @@ def _row(one: Measurement[Any], summary: Summary, colour: str) -> str:
         return f'<tr><td colspan="2">{title}: <small>{shown}. {html.escape(why)}</small></td></tr>'
     if value is not None:
         shown = f"<b>{shown.replace(' ± ', '&nbsp;±&nbsp;')}</b>"
+        shown += f" <small>{html.escape(one.spread_in_words(summary))}</small>" if one.spread_in_words else ""
     return f'<tr><td style="padding-right: 6px">{title}</td><td>{shown}</td></tr>'

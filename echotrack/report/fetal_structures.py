@@ -10,7 +10,6 @@ from echotrack.measure.measurement import Summary
 from echotrack.report import charts, drawing
 from echotrack.report.colours import ANCHOR_COLOUR, CHEST_COLOUR, HEART_COLOUR, LINE_COLOUR, POINT_COLOUR
 from echotrack.report.parts import Figure, PageParts
-from echotrack.report.words import counted
 from echotrack.tracks import FetalTrack
 from echotrack.tracks.fetal import short_name
 
@@ -64,19 +63,15 @@ def with_structures(
     parts: PageParts, measured: Figure, view: FourChambers, frames: np.ndarray, summary: Summary
 ) -> PageParts:
     """`parts`, and what the structures add to a page."""
-    counts = {one.name: summary[f"{one.stem}_beat_count"] for one in MEASUREMENTS if one.sd}
+    spreads = {one.name: one.spread_in_words(summary) for one in MEASUREMENTS if one.spread_in_words}
     return replace(
         parts,
         figures=[measured, *parts.figures],
         charts=[*parts.charts, *_excursion_charts(view, frames)],
         colours=[*parts.colours, *COLOURS],
-        remarks={**parts.remarks, **{name: _remark(count) for name, count in counts.items() if count is not None}},
+        remarks={**parts.remarks, **spreads},
         methods=" ".join([parts.methods, *_methods(view)]),
     )
-
-
-def _remark(beat_count: int) -> str:
-    return f"median ± SD of {counted(beat_count, 'beat')}" if beat_count > 1 else ("one frame", "one beat")[beat_count]
 
 
 def _methods(view: FourChambers) -> list[str]:
