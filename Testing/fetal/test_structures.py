@@ -7,15 +7,20 @@ import cv2
 import numpy as np
 import pytest
 from benchmarks import fetal_structures as checks
+from scipy import ndimage
 
-from echotrack import InputError
+from echotrack import InputError, fetal
 from echotrack.cases import Case
 from echotrack.fetal import phantom, scan_area
+from echotrack.fetal.model.model import Model
+from echotrack.fetal.parameters import ForestParameters, TrainingParameters
 from echotrack.fetal.phantoms.scan import SimulatedScan
 from echotrack.fetal.structures.columns import Columns
 from echotrack.fetal.structures.learning import learn_points
 from echotrack.fetal.structures.phantom_truth import true_track
+from echotrack.fetal.structures.shifts import FLAT_CONTRAST, ITERATIONS, ROUND_WINDOW, shifts
 from echotrack.fetal.structures.tracker import StructureTracker
+from echotrack.io.models import read_model
 from echotrack.recordings import Cine
 from echotrack.tracks.fetal import STRUCTURES, FetalTrack, Outlines, Structures
 
@@ -70,6 +75,27 @@ def test_a_phantoms_sizes_are_within_5_per_cent():
     found, true = (checks.measured(one, cine.mm_per_pixel)[1] for one in (warm_tracker().added_to(heart), truth))
     for name in ("heart_length_mm", "heart_width_mm"):
         assert found[name] == pytest.approx(true[name], rel=0.05)
+
+
+def test_the_weighted_shift_is_its_plain_formula_and_leaves_the_margin_alone():
+    rng = np.random.default_rng(0)
+    source = ndimage.gaussian_filter(rng.uniform(0, 255, (50, 60)), 2).astype(np.float32)
+    target, weights = ndimage.shift(source, (-0.8, 1.3)), rng.uniform(1, 5, source.shape).astype(np.float32)
+    offsets, damping = np.indices(ROUND_WINDOW.shape).reshape(2, -1) - len(ROUND_WINDOW) // 2, 0.02
+
+    def window(picture, shift=(0, 0)):
+        return ndimage.map_coordinates(picture, offsets + np.add((24.6, 30.2), shift)[:, None], order=1)
+
+    slopes, shares = np.array(list(map(window, np.gradient(source)))), window(weights) * ROUND_WINDOW.ravel()
+    weighted = slopes * shares / shares.sum()
+    hold, step = damping * np.trace(weighted @ slopes.T) + FLAT_CONTRAST, np.zeros(2)
+    for _ in range(ITERATIONS):
+        pull = weighted @ (window(source) - window(target, step)) - hold * step
+        step += np.linalg.solve(weighted @ slopes.T + hold * np.eye(2), pull)
+    points = np.array([[30.2 + 24.6j, 3 + 20j, np.nan]])
+    found = shifts(source[None], np.array([source, target]), np.array([[0, 1]]), points, weights, damping)[0]
+    assert found == pytest.approx([complex(*step[::-1]), 0, 0], abs=1e-3)
+    assert found[0] == pytest.approx(1.3 - 0.8j, abs=0.15)
 
 
 def test_a_point_follows_a_known_motion_to_a_fraction_of_a_pixel_without_drift():
@@ -169,7 +195,7 @@ def test_pixels_that_are_not_square_give_the_same_anatomy():
     assert np.abs(first - second).max() < 0.06 * RADIUS
 
 
-def test_accepted_points_are_learnt():
+def test_accepted_points_are_learnt_by_training_and_kept_in_the_model(tmp_path):
     def accepted(seed):
         cine, _, truth = scanned(seed, 3)
         table = truth.companion("structures")
@@ -182,12 +208,22 @@ def test_accepted_points_are_learnt():
         return cine, replace(truth, companions={"structures": replace(table, x_px=x_px, y_px=y_px)})
 
     cases = [Case(str(seed), lambda seed=seed: accepted(seed)) for seed in range(1, 7)]
-    learnt = learn_points(cases[3:], learn_points(cases[:3], {}))
+    fetal.train(cases, parameters=TrainingParameters(forests=ForestParameters(trees=1), frames=6)).save(
+        tmp_path / "model.npz"
+    )
+    model = read_model("fetal", tmp_path / "model.npz")
     cine, wanted = accepted(900_001)
-    plain, taught = (tracker_of(cine, points).added_to(scanned(900_001, 3)[1]) for points in ({}, learnt))
+    heart = scanned(900_001, 3)[1].all_anchored()
+    plain, taught = (fetal.track(cine, anchors=heart, model=file) for file in (None, model))
+    assert "vessel" not in plain.companion("structures").names
     assert np.abs(path(taught, "vessel") - path(wanted, "vessel")).max() < 0.2 * RADIUS
     misses = [np.abs(path(track, "base") - path(wanted, "base")).mean() for track in (plain, taught)]
     assert misses[1] < 0.6 * misses[0]
+
+    learnt = Model.from_file(model).points
+    added = learn_points(cases[:1], learnt)
+    assert np.array_equal(added["places"][: len(learnt["places"])], learnt["places"])
+    assert len(added["places"]) > len(learnt["places"])
     with pytest.raises(InputError, match="damaged"):
         tracker_of(cine, {**learnt, "places": learnt["places"][1:]})
 

@@ -148,7 +148,7 @@ class Follower:
 
     def in_shadow(self, positions: np.ndarray, sight: Sight) -> np.ndarray:
         """(frames of the sight, points): whether a point has lost the echo that it mostly has."""
-        levels = np.array([self.tissue.brightness(frame, positions[frame]) for frame in sight.frames])
+        levels = self.tissue.brightness(sight.frames, positions[sight.frames.start : sight.frames.stop])
         return levels < SHADOW_SHARE * np.percentile(levels, 75, axis=0)
 
     def _chain(self, start: int, end: int, points: np.ndarray, with_chest: np.ndarray) -> np.ndarray:

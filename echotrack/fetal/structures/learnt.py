@@ -9,7 +9,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy import special
 
 from echotrack.errors import InputError
 from echotrack.fetal.structures.finding import Scene
@@ -88,8 +87,8 @@ class LearntPoints:
             searched = (look_at(follower, key, pose.then(motion), side, usual, size) for key, motion in scene)
             maps = [cv2.matchTemplate(look.astype(np.float32), template, cv2.TM_CCOEFF_NORMED) for look in searched]
             correlations.append(np.mean(maps, axis=0).ravel())
-        chances = special.softmax(np.array(correlations) / CORRELATION_SCALE - np.abs(offsets) ** 2 / (2 * variance))
-        places, chances = np.ravel(positions), chances.ravel()
+        merits = np.ravel(np.array(correlations) / CORRELATION_SCALE - np.abs(offsets) ** 2 / (2 * variance))
+        places, chances = np.ravel(positions), np.exp(merits - np.logaddexp.reduce(merits))
         near = np.abs(places - places[chances.argmax()]) < NEAR * follower.poses.radii[first]
         confidence = float(chances[near].sum())
         if np.ravel(correlations)[chances.argmax()] < LEAST_CORRELATION or confidence < LEAST_CONFIDENCE:

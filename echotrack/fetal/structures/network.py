@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import special
 
 from echotrack.fetal.finder.onnx_network import OnnxNetwork
+from echotrack.fetal.image.series import chance_of
 from echotrack.fetal.structures.ellipses import Ellipse
 from echotrack.fetal.structures.motion import Similarity
 from echotrack.fetal.structures.tissue import Pictures, Square
@@ -89,8 +89,10 @@ def _maps(pictures: Pictures, frames: Sequence[tuple[int, Similarity]], framing:
         logits = np.rot90(logits[..., ::-1] if mirrored else logits, -turns, axes=(1, 2))
         outlines, points = logits[: len(OUTLINES)], logits[len(OUTLINES) :]
         # A point is in one of the cells or, with a logit of 0, cannot be seen.
-        total = np.logaddexp(special.logsumexp(points, axis=(1, 2), keepdims=True), 0)
-        maps.append(np.concatenate([special.expit(outlines), np.exp(points - total)]))
+        highest = np.maximum(points.max(axis=(1, 2), keepdims=True), 0)
+        odds = np.exp(points - highest)
+        chances = odds / (odds.sum(axis=(1, 2), keepdims=True) + np.exp(-highest))
+        maps.append(np.concatenate([chance_of(outlines), chances]))
     return np.array(maps)
 
 

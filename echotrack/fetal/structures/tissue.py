@@ -4,7 +4,7 @@ Frames count from the start of the cine. Positions are complex, x + iy in the ci
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -55,28 +55,38 @@ class Pictures:
 
     def cut(self, square: Square, size: int) -> tuple[np.ndarray, Similarity]:
         """(size, size) uint8, and the map from the cine's positions to that picture's."""
+        whole, to_picture = self._whole(square, size)
+        return resized(whole, (size, size)), to_picture
+
+    def _whole(self, square: Square, size: int) -> tuple[np.ndarray, Similarity]:
+        """The same in the cine's own pixels, before they are resized."""
         aspect = self.cine.pixel_aspect
         top, height = round(square.top / aspect), max(round(square.side / aspect), 1)
         rows, cols = (
             slice(max(top, 0), max(top + height, 0)),
             slice(max(square.left, 0), max(square.left + square.side, 0)),
         )
-        shown = self.cine.frames[square.frame][rows, cols] & self._mask[rows, cols]
+        shown = self.cine.frames[square.frame][rows, cols]
         whole = np.zeros((height, square.side), np.uint8)
-        whole[rows.start - top :, cols.start - square.left :][: shown.shape[0], : shown.shape[1]] = shown
+        part = whole[rows.start - top :, cols.start - square.left :][: shown.shape[0], : shown.shape[1]]
+        np.bitwise_and(shown, self._mask[rows, cols], out=part)
         scale = size / square.side
         corner = complex(square.left - 0.5, (top - 0.5) * aspect)
-        return resized(whole, (size, size)), Similarity(scale, -scale * corner - (0.5 + 0.5j))
+        return whole, Similarity(scale, -scale * corner - (0.5 + 0.5j))
 
     def in_scan(self, points: np.ndarray) -> np.ndarray:
-        positions = np.nan_to_num(points, nan=-1)
-        cols, rows = np.round(positions.real).astype(int), np.round(positions.imag / self.cine.pixel_aspect).astype(int)
+        cols, rows = np.rint(points.real), np.rint(points.imag / self.cine.pixel_aspect)
         height, width = self._mask.shape
-        in_frame = (cols >= 0) & (cols < width) & (rows >= 0) & (rows < height)
-        return in_frame & (self._mask[rows * in_frame, cols * in_frame] > 0)
+        inside = (cols >= 0) & (cols < width) & (rows >= 0) & (rows < height)
+        inside[inside] = self._mask[rows[inside].astype(int), cols[inside].astype(int)] > 0
+        return inside
 
     def _patch(self, square: Square) -> Patch:
-        picture, to_patch = self.cut(square, PATCH_PX)
+        picture, to_patch = self._whole(square, PATCH_PX)
+        # Halving first is three times as quick as `resized`, and a texture is blurred anyway.
+        while min(picture.shape) >= 2 * PATCH_PX:
+            picture = cv2.resize(picture, (picture.shape[1] // 2, picture.shape[0] // 2))
+        picture = cv2.resize(picture, (PATCH_PX, PATCH_PX))
         return Patch(texture(picture), resized(picture, (PATCH_PX // BRIGHTNESS_CELL_PX,) * 2), to_patch)
 
 
@@ -94,18 +104,27 @@ class Tissue:
     centres: np.ndarray
     radii: np.ndarray
 
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        """(frames, 3). Size and place go in steps, so that a small correction to the track needs no new patches."""
+        sides = 4 * np.ceil(2 ** (np.rint(4 * np.log2(self.radii)) / 4) * PATCH_PX / RADIUS_PX / 4)  # halved exactly
+        steps = np.maximum(sides // 12, 1)
+        corners = (self.centres - sides * (0.5 + 0.5j)) / steps
+        return np.column_stack([steps * np.rint(corners.real), steps * np.rint(corners.imag), sides])
+
+    @cached_property
+    def _around_heart(self) -> list[np.ndarray]:
+        """For each frame, those places of `AROUND_HEART` that the scan shows."""
+        places = self.centres[:, None] + self.radii[:, None] * AROUND_HEART
+        return [own[shown] for own, shown in zip(places, self.pictures.in_scan(places), strict=True)]
+
     def patch(self, frame: int) -> Patch:
-        # Size and place go in steps, so that a small correction to the heart's track needs no new patches.
-        side = round(2 ** (round(4 * np.log2(self.radii[frame])) / 4) * PATCH_PX / RADIUS_PX)
-        step = max(side // 12, 1)
-        corner = (self.centres[frame] - side * (0.5 + 0.5j)) / step
-        return self.pictures.patch(Square(frame, step * round(corner.real), step * round(corner.imag), side))
+        return self.pictures.patch(Square(frame, *map(int, self._squares[frame].tolist())))
 
     def step(self, source: int, target: int, points: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
         """`points` on a neighbouring frame. Those marked `with_chest` move as the tissue around the heart does."""
         before, after = self.patch(source), self.patch(target)
-        around = self.centres[source] + self.radii[source] * AROUND_HEART
-        starts = np.concatenate([points[~with_chest], around[self.pictures.in_scan(around)]])
+        starts = np.concatenate([points[~with_chest], self._around_heart[source]])
         if len(starts) == 0:
             return points
         ends = matched(before.texture, after.texture, before.to_patch(starts), after.to_patch(starts), levels=3)
@@ -140,13 +159,12 @@ class Tissue:
 
     def _around(self, source: int, target: int, guess: Similarity) -> tuple[Similarity, float]:
         before, after = self.patch(source), self.patch(target)
-        around = self.centres[source] + self.radii[source] * AROUND_HEART
-        starts = around[self.pictures.in_scan(around)]
+        starts = self._around_heart[source]
         if len(starts) == 0:
             return guess, 0.0
-        ends = matched(before.texture, after.texture, before.to_patch(starts), after.to_patch(guess(starts)), levels=2)
-        motion, agreement, _ = self._match(target, after.to_patch, guess, starts, ends, *NO_POINTS, LONGEST_STEP)
-        return motion, agreement
+        guesses = after.to_patch(guess(starts))
+        ends = matched(before.texture, after.texture, before.to_patch(starts), guesses, levels=2)
+        return _refined(guess, after.to_patch, guesses, ends)
 
     def _match(
         self,
@@ -160,16 +178,29 @@ class Tissue:
         longest: float,
     ) -> Match:
         own = np.count_nonzero(~with_chest)
-        further, agreement = common_motion(to_patch(guess(starts[own:])), ends[own:])
-        motion = guess if further is None else guess.then(to_patch).then(further).then(to_patch.inverse)
+        motion, agreement = _refined(guess, to_patch, to_patch(guess(starts[own:])), ends[own:])
         moved, found = motion(points), to_patch.inverse(ends[:own])
         is_near = np.abs(found - moved[~with_chest]) < longest * self.radii[frame]
         moved[~with_chest] = np.where(is_near, found, moved[~with_chest])
         return Match(motion, agreement, moved)
 
-    def brightness(self, frame: int, points: np.ndarray) -> np.ndarray:
-        """The mean grey level within about 0.4 radii of each point, or of the patch's nearest part."""
-        patch = self.patch(frame)
-        cells = (patch.to_patch(np.nan_to_num(points)) + (0.5 + 0.5j)) / BRIGHTNESS_CELL_PX - (0.5 + 0.5j)
-        where = cells.astype(np.complex64).view(np.float32).reshape(1, -1, 2)
-        return cv2.remap(patch.brightness, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+    def brightness(self, frames: range, points: np.ndarray) -> np.ndarray:
+        """(frames, points): the mean grey level within about 0.4 radii of each, or of the patch's nearest part."""
+        patches = list(map(self.patch, frames))
+        to_patches = Similarity(*np.array([patch.to_patch for patch in patches], complex).T[..., None])
+        cells = (to_patches(np.nan_to_num(points)) + (0.5 + 0.5j)) / BRIGHTNESS_CELL_PX - (0.5 + 0.5j)
+        places = cells.astype(np.complex64).view(np.float32).reshape(len(frames), 1, -1, 2)
+        return np.array(
+            [
+                cv2.remap(patch.brightness, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+                for patch, where in zip(patches, places, strict=True)
+            ]
+        )
+
+
+def _refined(
+    guess: Similarity, to_patch: Similarity, guesses: np.ndarray, ends: np.ndarray
+) -> tuple[Similarity, float]:
+    """A motion and its agreement, from where in a patch it was thought to take some points, and where they are."""
+    further, agreement = common_motion(guesses, ends)
+    return guess if further is None else guess.then(to_patch).then(further).then(to_patch.inverse), agreement
