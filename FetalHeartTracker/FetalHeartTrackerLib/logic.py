@@ -93,7 +93,7 @@ class FetalLogic(TrackerLogic[MModeReading]):
         """Go to the frame that shows a view best."""
         frame = self.reading.summary.get("best_frames", {}).get(view)
         if frame is None:
-            raise InputError(f"The track has no {view} view.")
+            raise InputError(_("The track has no {view} view.").format(view=view))
         self.go(frame)
         return int(frame)
 

@@ -124,3 +124,10 @@ def test_the_host_holds_qt_to_pythonqts_rules(shell):
 def test_the_panels_use_no_idiom_that_only_pyside_accepts():
     sources = [path for folder in ("echotrack/panel", *MODULES) for path in (CHECKOUT / folder).rglob("*.py")]
     assert [path.name for path in sources if re.search(NOT_IN_PYTHONQT, path.read_text())] == []
+
+
+def test_the_modules_own_errors_can_be_translated():
+    folders = ["echotrack/panel", "echotrack/scene", "FetalHeartTracker", "TEEAnatomyTracker"]
+    sources = [path.read_text("utf-8") for folder in folders for path in (CHECKOUT / folder).rglob("*.py")]
+    assert sum("InputError(_(" in source for source in sources) > 5
+    assert [bare for source in sources for bare in re.findall(r'InputError\(\s*f?".*', source)] == []

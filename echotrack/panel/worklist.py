@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from slicer.i18n import tr as _
+
 from echotrack.atomic import PathLike
 from echotrack.errors import InputError
 from echotrack.jobs.study.folder import INDEX, REGISTER
@@ -69,7 +71,7 @@ class Worklist:
     def track(self, *, wait: bool = True) -> list[str]:
         """Track every recording that has no result yet. Gives a message for each one that failed."""
         if self.recordings is None:
-            raise InputError("Choose a folder of recordings first.")
+            raise InputError(_("Choose a folder of recordings first."))
         return self._run(self._tracking(), wait)
 
     def status(self, case: StudyCase) -> str:
@@ -81,7 +83,7 @@ class Worklist:
 
     def open(self, name: str, *, wait: bool = True) -> None:
         if not self.observer:
-            raise InputError("Give the observer's name first: every reading carries one.")
+            raise InputError(_("Give the observer's name first: every reading carries one."))
         self._run(self._opening(name), wait)
 
     def next(self, *, wait: bool = True) -> str | None:
@@ -97,7 +99,7 @@ class Worklist:
     def accept(self) -> None:
         self._logic.tasks.wait("track")
         if not self.has_recording or not self._logic.reading.summary:
-            raise InputError("Open a case that has a track first.")
+            raise InputError(_("Open a case that has a track first."))
         self._save(ACCEPTED)
 
     def exclude(self, reason: str) -> None:
@@ -127,7 +129,7 @@ class Worklist:
 
     def _study(self) -> Study:
         if self.study is None:
-            raise InputError("Choose a folder of recordings first.")
+            raise InputError(_("Choose a folder of recordings first."))
         return self.study
 
     def _run(self, steps: Steps[Any], wait: bool) -> Any:
@@ -151,13 +153,14 @@ class Worklist:
 
     def _sharing(self, out: Path, subjects: Path | None) -> Steps[Path]:
         job = self._logic.work.call("share_study", folder=self._study().folder, out=out, subjects=subjects)
-        self.notices = [f"{out.name} can be handed over whole.", *(yield from job)]
+        self.notices = [_("{name} can be handed over whole.").format(name=out.name), *(yield from job)]
         return out
 
     def _locating(self, folder: Path) -> Steps[int]:
         found = yield from self._logic.work.call("relink", folder=self._study().folder, recordings=folder)
         yield from self._listing()
-        self.notices = [f"That folder holds {found} of the study's {len(self.cases)} recordings."]
+        notice = _("That folder holds {found} of the study's {count} recordings.")
+        self.notices = [notice.format(found=found, count=len(self.cases))]
         return found
 
     def _listing(self) -> Steps[None]:
@@ -168,7 +171,7 @@ class Worklist:
             """So that the first save does not have to."""
             return (part_of(study.case(name)) for name in list(study.entries) if name in study.entries)
 
-        yield from paced(reading_each(), "Reading the study", len(study.entries))
+        yield from paced(reading_each(), _("Reading the study"), len(study.entries))
         self.cases = study.cases()
 
     def _opening(self, name: str) -> Steps[None]:
@@ -212,10 +215,11 @@ class Worklist:
         self._unlinked = reading
         self._as_reopened.setdefault(reading, reading.state)
         if study is None or study.name_of(link["id"]) is None:
-            raise InputError(
-                f"This scene's case is of a study that is no longer at {folder}; choose the study's folder in the "
+            problem = _(
+                "This scene's case is of a study that is no longer at {folder}; choose the study's folder in the "
                 "Worklist, so that corrections reach it."
             )
+            raise InputError(problem.format(folder=folder))
         if study is not self.study:
             beside = study.folder.name == self._results_name()
             self.recordings, self.study, self.cases = study.folder.parent if beside else None, study, []
@@ -231,7 +235,7 @@ class Worklist:
 
     def _open_name(self) -> str:
         if self.name is None:
-            raise InputError("Open a case first.")
+            raise InputError(_("Open a case first."))
         return self.name
 
     def _close_case(self) -> None:

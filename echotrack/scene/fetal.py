@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from echotrack.corrections import filled_heart, overlaid, without
 from echotrack.errors import InputError
@@ -128,14 +129,14 @@ class FetalReading(Reading[FetalTrack]):
 
     def pixel(self, ras: np.ndarray) -> complex:
         """x + iy in the recording's pixels."""
-        x, y, _, _ = np.linalg.solve(calibration.ijk_to_ras(self.images), [*ras, 1])
+        x, y = np.linalg.solve(calibration.ijk_to_ras(self.images), [*ras, 1])[:2]
         return complex(x, y)
 
     def outlined(self, frame: int, name: str, first: np.ndarray, second: np.ndarray, side: np.ndarray) -> FetalTrack:
         """The anchors for an ellipse with the ends of one axis, and a point at its full width, at these RAS points."""
         ends = [self._plane(ras).conjugate() for ras in (first, second, side)]
         if abs(ends[0] - ends[1]) < SHORTEST_LINE_PX:
-            raise InputError("Those two ends are too close together; click at opposite sides of the outline.")
+            raise InputError(_("Those two ends are too close together; click at opposite sides of the outline."))
         points = fetal_structures.ellipse_through(*ends)
         return fetal_structures.outline_anchors(frame, name, points.real + 1j * points.imag / self._aspect)
 
@@ -143,7 +144,7 @@ class FetalReading(Reading[FetalTrack]):
         """Millimetres for each pixel, x then y, if these RAS points are that far apart."""
         length_px = abs(self._plane(first) - self._plane(second))
         if length_px < SHORTEST_LINE_PX:
-            raise InputError("Those two marks are too close together to calibrate with; choose marks far apart.")
+            raise InputError(_("Those two marks are too close together to calibrate with; choose marks far apart."))
         return [length_mm / length_px, length_mm / length_px * self._aspect]
 
     def forget(self, name: str) -> None:
@@ -178,30 +179,32 @@ class FetalReading(Reading[FetalTrack]):
 
     def filled_in(self) -> FetalTrack:
         if not self.state.anchors.is_anchored("centre").any():
-            raise InputError("Place the heart on at least one frame first.")
+            raise InputError(_("Place the heart on at least one frame first."))
         return filled_heart(self.state.anchors, self.excerpt.frame_numbers, self.excerpt.times_s)
 
     def own_recording(self) -> Cine:
         return calibration.cine_of(self.images)
 
     def curves(self) -> Curves:
-        for unit, title in (("mm", "mm towards the apex"), ("share", "Share of the ventricle's length")):
-            valves = {f"{valve.lower()}_excursion_{unit}": f"{valve} excursion" for valve in ("Tricuspid", "Mitral")}
+        titles = {"tricuspid": _("Tricuspid excursion"), "mitral": _("Mitral excursion")}
+        for unit, title in (("mm", _("mm towards the apex")), ("share", _("Share of the ventricle's length"))):
+            valves = {f"{valve}_excursion_{unit}": titles[valve] for valve in titles}
             if any(np.isfinite(self.columns[name]).sum() > 1 for name in valves):
                 return Curves(self.columns, valves, title)
         if np.isfinite(self.measured.heart_rate_bpm).any():
-            return Curves(self.columns, {"heart_rate_bpm": "Heart rate"}, "Beats a minute")
-        return Curves(self.columns, {"phase_rad": "Phase"}, "Radians from end-diastole")
+            return Curves(self.columns, {"heart_rate_bpm": _("Heart rate")}, _("Beats a minute"))
+        return Curves(self.columns, {"phase_rad": _("Phase")}, _("Radians from end-diastole"))
 
     def on_this_frame(self) -> Facts:
         row = self.row
         if row.visible[0] == HIDDEN:
-            return [("View", "heart hidden")]
-        phase = "unknown" if np.isnan(row.phase_rad[0]) else "systole" if row.phase_rad[0] < np.pi else "diastole"
+            return [(_("View"), _("heart hidden"))]
+        half = _("systole") if row.phase_rad[0] < np.pi else _("diastole")
+        phase = _("unknown") if np.isnan(row.phase_rad[0]) else half
         return [
-            ("View", row.view[0] or "unknown"),
-            ("Phase", phase),
-            ("Confidence", quantity(100 * row.confidence[0], "%")),
+            (_("View"), row.view[0] or _("unknown")),
+            (_("Phase"), phase),
+            (_("Confidence"), quantity(100 * row.confidence[0], "%")),
         ]
 
     @property

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
 
+from slicer.i18n import tr as _
+
 from echotrack.anchors import AnyTrack
 from echotrack.errors import InputError
 from echotrack.results.summary import json_values
@@ -33,7 +35,7 @@ class State(Generic[AnyTrack]):
 def state_from_json(text: str, track_type: type[AnyTrack]) -> State[AnyTrack]:
     stored = json.loads(text)
     if stored.pop("format_version") > FORMAT_VERSION:
-        raise InputError("This scene's track was saved by a newer EchoTrack; upgrade the extension to work on it.")
+        raise InputError(_("This scene's track was saved by a newer EchoTrack; upgrade the extension to work on it."))
     for name in ("anchors", "result"):
         if stored[name] is not None:
             stored[name] = _track(stored[name], track_type)

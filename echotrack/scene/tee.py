@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from echotrack.corrections import filled_landmarks, overlaid
 from echotrack.errors import InputError
@@ -196,7 +197,8 @@ class TeeReading(Reading[LandmarkTrack]):
 
     def swap(self, first: str, second: str) -> None:
         if first == second or not {first, second} <= set(self.track.names):
-            raise InputError(f"Choose two different landmarks from: {', '.join(self.track.names) or 'none yet'}.")
+            names = ", ".join(self.track.names) or _("none yet")
+            raise InputError(_("Choose two different landmarks from: {names}.").format(names=names))
 
         def swapped(track: LandmarkTrack) -> LandmarkTrack:
             names = [{first: second, second: first}.get(name, name) for name in track.landmark]
@@ -210,7 +212,7 @@ class TeeReading(Reading[LandmarkTrack]):
 
     def filled_in(self) -> LandmarkTrack:
         if len(np.unique(self.state.anchors.frame)) < min(2, self.frame_count):
-            raise InputError("Place the landmarks on at least two frames first.")
+            raise InputError(_("Place the landmarks on at least two frames first."))
         return filled_landmarks(self.state.anchors, self.excerpt.frame_numbers)
 
     def own_recording(self) -> Volumes:
@@ -218,7 +220,7 @@ class TeeReading(Reading[LandmarkTrack]):
 
     def curves(self) -> Curves:
         size = self._main_size()
-        titles = {"excursion_mm": "Excursion towards the ventricle", f"{size.stem}_mm": size.title}
+        titles = {"excursion_mm": _("Excursion towards the ventricle"), f"{size.stem}_mm": size.title}
         return Curves(self.columns, titles, "mm")
 
     def _main_size(self) -> Series:
@@ -231,8 +233,8 @@ class TeeReading(Reading[LandmarkTrack]):
             return []
         return [
             (self._main_size().title, quantity(self.columns[f"{self._main_size().stem}_mm"][row[0]], "mm", 1)),
-            ("Excursion", quantity(self.columns["excursion_mm"][row[0]], "mm", 1)),
-            ("Confidence", quantity(100 * self.columns["confidence"][row[0]], "%")),
+            (_("Excursion"), quantity(self.columns["excursion_mm"][row[0]], "mm", 1)),
+            (_("Confidence"), quantity(100 * self.columns["confidence"][row[0]], "%")),
         ]
 
 
