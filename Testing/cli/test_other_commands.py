@@ -36,7 +36,7 @@ def test_the_demo_writes_a_track_and_an_animated_overlay_of_each_kind(tmp_path, 
         run("demo", "--out", tmp_path, "--threads=2") == 0
     )  # TEE then has a process of its own, and its whole phantom
     said = capsys.readouterr().out
-    assert re.search(r"Cardiac axis: \d", said)
+    assert re.search(r"TAPSE: \d", said)
     assert re.search(r"Annulus area, mid-systole: \d", said)
     for kind, colour in (("fetal", view_colour("4C")), ("tee", landmark_colour("left"))):
         assert summary_in(tmp_path / kind)["found"]
