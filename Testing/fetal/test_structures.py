@@ -18,7 +18,7 @@ from echotrack.fetal.phantoms.scan import SimulatedScan
 from echotrack.fetal.structures.columns import Columns
 from echotrack.fetal.structures.learning import learn_points
 from echotrack.fetal.structures.phantom_truth import true_track
-from echotrack.fetal.structures.shifts import FLAT_CONTRAST, ITERATIONS, ROUND_WINDOW, shifts
+from echotrack.fetal.structures.shifts import FLAT_CONTRAST, ITERATIONS, ROUND_WINDOW, SETTLED_PX, shifts
 from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import read_model
 from echotrack.recordings import Cine
@@ -91,7 +91,10 @@ def test_the_weighted_shift_is_its_plain_formula_and_leaves_the_margin_alone():
     hold, step = damping * np.trace(weighted @ slopes.T) + FLAT_CONTRAST, np.zeros(2)
     for _ in range(ITERATIONS):
         pull = weighted @ (window(source) - window(target, step)) - hold * step
-        step += np.linalg.solve(weighted @ slopes.T + hold * np.eye(2), pull)
+        further = np.linalg.solve(weighted @ slopes.T + hold * np.eye(2), pull)
+        step += further
+        if np.abs(further).sum() < SETTLED_PX:
+            break
     points = np.array([[30.2 + 24.6j, 3 + 20j, np.nan]])
     found = shifts(source[None], np.array([source, target]), np.array([[0, 1]]), points, weights, damping)[0]
     assert found == pytest.approx([complex(*step[::-1]), 0, 0], abs=1e-3)

@@ -6,7 +6,7 @@ from numba import njit
 from echotrack.fetal.structures.motion import WINDOW_PX
 
 MARGIN_PX = WINDOW_PX // 2 + 2  # of a picture, in which a window and its slopes do not fit
-ITERATIONS = 5
+ITERATIONS, SETTLED_PX = 5, 0.05  # at most so many, or until a point moves by less
 FLAT_CONTRAST = 0.05  # squared grey levels for each pixel; it keeps a point still where there is nothing to see
 _STEPS = np.arange(WINDOW_PX) - WINDOW_PX // 2
 _REACH = np.hypot(_STEPS, _STEPS[:, None]) / (WINDOW_PX / 2)
@@ -42,10 +42,11 @@ def _sample(picture: np.ndarray, x: float, y: float, window: np.ndarray) -> None
     left, top = int(x), int(y)
     right_share, lower_share = np.float32(x - left), np.float32(y - top)
     for row in range(side):
-        upper, lower = picture[top + row, left:], picture[top + row + 1, left:]
         for col in range(side):
-            above = upper[col] + right_share * (upper[col + 1] - upper[col])
-            below = lower[col] + right_share * (lower[col + 1] - lower[col])
+            upper, lower = np.uint64(top + row), np.uint64(top + row + 1)  # unsigned, so not checked for wrapping
+            near, far = np.uint64(left + col), np.uint64(left + col + 1)
+            above = picture[upper, near] + right_share * (picture[upper, far] - picture[upper, near])
+            below = picture[lower, near] + right_share * (picture[lower, far] - picture[lower, near])
             window[row, col] = above + lower_share * (below - above)
 
 
@@ -91,6 +92,9 @@ def _solve(
                     miss_x += weighted_x[row, col] * miss
                     miss_y += weighted_y[row, col] * miss
             pull_x, pull_y = miss_x - hold * step_x, miss_y - hold * step_y
-            step_x += ((yy + hold) * pull_x - xy * pull_y) / determinant
-            step_y += ((xx + hold) * pull_y - xy * pull_x) / determinant
+            further_x = ((yy + hold) * pull_x - xy * pull_y) / determinant
+            further_y = ((xx + hold) * pull_y - xy * pull_x) / determinant
+            step_x, step_y = step_x + further_x, step_y + further_y
+            if abs(further_x) + abs(further_y) < SETTLED_PX:
+                break
         steps[job, 0], steps[job, 1] = step_x, step_y
