@@ -1,12 +1,10 @@
 """The rhythm on exported forms of the real Doppler clip, on the real loops, and on phantoms."""
 
-import json
 import os
 from pathlib import Path
 
 import numpy as np
 
-import echotrack
 from benchmarks import rhythm_clips as clips
 from benchmarks.fetal_scans import DOPPLER_BPM
 from echotrack import fetal
@@ -36,13 +34,11 @@ def export_table(data):
 
 
 def loop_table(data):
-    folder, rows = data / "fetal" / "clips", []
-    for name, labels in json.loads((folder / "labels.json").read_text()).items():
-        if "end_diastole_frames" in labels:
-            summary = summarise(fetal.track(echotrack.read_cine(folder / name)))
-            misses = clips.loop_misses(labels, summary)
-            met = int(np.sum(np.less_equal(misses, 3)))
-            rows.append([name, len(misses), met, " ".join(map(str, misses)), summary["atrial_rate_bpm"]])
+    rows = []
+    for name, labels, summary in clips.real_loops(data):
+        misses = clips.loop_misses(labels, summary)
+        met = int(np.sum(np.less_equal(misses, 3)))
+        rows.append([name, len(misses), met, " ".join(map(str, misses)), summary["atrial_rate_bpm"]])
     return Table("The real loops", ["clip", "labels", "within 3 frames", "frames off", "atrial rate"], rows)
 
 

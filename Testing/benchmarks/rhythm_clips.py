@@ -1,5 +1,6 @@
 """Clips as people export them, and the rhythm along a known route, for the rhythm's tests and benchmark."""
 
+import json
 from dataclasses import replace
 from functools import cache
 
@@ -13,7 +14,7 @@ from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
 from echotrack.io.models import read_model
-from echotrack.measure.fetal import landmarks_of_beat
+from echotrack.measure.fetal import landmarks_of_beat, summarise
 from echotrack.progress import silent
 from echotrack.recordings import Cine, sample_frames
 from echotrack.tracks import FetalTrack
@@ -102,6 +103,14 @@ def landmark_errors_ms(truth, track, phase):
     if len(given_s) == 0:
         return np.full(len(true_s), np.nan)
     return 1000 * (given_s[np.abs(true_s[:, None] - given_s).argmin(axis=1)] - true_s)
+
+
+def real_loops(data):
+    """Each labelled loop's name, labels and summary."""
+    folder = data / "fetal" / "clips"
+    for name, labels in json.loads((folder / "labels.json").read_text()).items():
+        if "end_diastole_frames" in labels:
+            yield name, labels, summarise(fetal.track(echotrack.read_cine(folder / name)))
 
 
 def loop_misses(labels, summary):

@@ -7,6 +7,7 @@ from benchmarks.fetal_scans import DOPPLER_BPM
 
 import echotrack
 from echotrack import fetal
+from echotrack.fetal.beat import landmarks
 from echotrack.fetal.beat.timing import time_landmarks
 from echotrack.io.track_files import read_track
 from echotrack.measure.fetal import summarise
@@ -115,10 +116,13 @@ def test_reported_files_with_lost_frames_give_their_true_rate(real_data, name):
     assert_regular(summarise(fetal.track(echotrack.read_cine(real_data / "reported" / name))), 140)
 
 
-def test_a_real_loops_two_waves_of_filling_are_not_an_atrial_rate(real_data):
-    summary = summarise(fetal.track(echotrack.read_cine(real_data / "fetal" / "clips" / "loop_a.mp4")))
-    assert summary["frames_per_beat"] == pytest.approx(39, abs=1.5)
-    assert summary["atrial_frames_per_beat"] is None
+def test_the_real_loops_meet_their_labels_and_two_waves_of_filling_are_no_atrial_rate(real_data):
+    misses = []
+    for _, labels, summary in clips.real_loops(real_data):
+        assert summary["frames_per_beat"] == pytest.approx(np.diff(labels["end_diastole_frames"]).mean(), abs=1.5)
+        assert summary["atrial_frames_per_beat"] is None
+        misses += clips.loop_misses(labels, summary)
+    assert np.mean(np.less_equal(misses, 3)) >= 0.85
 
 
 @pytest.mark.parametrize(
@@ -208,8 +212,15 @@ def test_a_mark_moves_its_own_landmark_and_makes_no_beat_irregular(pane, early):
     assert_regular(marked)
 
 
-def test_one_mark_gives_a_phase_to_an_unknown_view_and_turns_a_wrong_one(steady):
+def test_chambers_that_are_neither_named_nor_oriented_still_get_their_phase(steady):
+    cine, truth, _ = steady
+    unnamed = replace(truth, view=np.full(len(truth), "other", object), orientation_deg=truth.orientation_deg + 125)
+    assert phase_errors(truth, clips.KnownRoute(cine, unnamed).track(oriented=False)).mean() < 0.25
+
+
+def test_one_mark_gives_a_phase_to_an_unknown_view_and_turns_a_wrong_one(steady, monkeypatch):
     cine, truth, route = steady
+    monkeypatch.setattr(landmarks, "AGREEMENT", 0)
     frame = summarise(truth)["end_diastole_frames"][2]
     other = clips.KnownRoute(cine, replace(truth, view=np.full(len(truth), "other", object)))
     unmarked = other.track(oriented=False)
@@ -221,10 +232,10 @@ def test_one_mark_gives_a_phase_to_an_unknown_view_and_turns_a_wrong_one(steady)
 
 def test_the_timing_evens_nothing_out_and_knows_its_own_spread():
     diastoles = np.cumsum([0, 20, 20, 13, 27, 20, 40, 20])
-    landmarks = np.sort(np.r_[diastoles, diastoles[:-1] + 9])
+    moments = np.sort(np.r_[diastoles, diastoles[:-1] + 9])
     ticks, rng, errors = np.arange(160.0), np.random.default_rng(0), []
     for _ in range(20):
-        cycles = np.interp(ticks + rng.normal(0, 0.5, 160), landmarks, np.arange(len(landmarks)) / 2)
+        cycles = np.interp(ticks + rng.normal(0, 0.5, 160), moments, np.arange(len(moments)) / 2)
         timing = time_landmarks(ticks, cycles, np.zeros(160), 20, 0.45)
         inner = np.isin(timing.cycles, range(1, 7))
         errors.append([timing.ticks[inner] - diastoles[1:-1], timing.spread[inner]])

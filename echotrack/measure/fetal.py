@@ -1,10 +1,10 @@
 """Measurements from a fetal track."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, loop_frames, runs
 from echotrack.measure.measurement import (
@@ -165,4 +165,14 @@ class MMode:
             return np.zeros(M_MODE_SAMPLES, np.uint8)
         top, bottom = self.ends[number]
         points = np.linspace(top, bottom, M_MODE_SAMPLES)
-        return ndimage.map_coordinates(frame, [points.imag, points.real], order=1)
+        return _grey_at(frame, points.real, points.imag)
+
+
+def _grey_at(frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Bilinear, and black outside. Slicer's process has no OpenCV, and SciPy takes a quarter of a second to load."""
+    grey = np.zeros(len(x))
+    for column, row in product((np.floor(x), np.floor(x) + 1), (np.floor(y), np.floor(y) + 1)):
+        inside = (column >= 0) & (column < frame.shape[1]) & (row >= 0) & (row < frame.shape[0])
+        weights = (1 - np.abs(x - column)) * (1 - np.abs(y - row))
+        grey[inside] += weights[inside] * frame[row[inside].astype(int), column[inside].astype(int)]
+    return np.round(grey).astype(np.uint8)

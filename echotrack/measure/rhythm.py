@@ -8,6 +8,7 @@ from echotrack.tracks import HIDDEN, FetalTrack
 
 USUAL_BPM = (100, 180)  # outside these, a wrong frame rate is likelier than a sick heart
 FEW_BEATS = 12  # the two ends of fewer whole beats than this are too noisy a measure of an even rhythm
+NEARLY_THERE = 0.04  # cycles: half a frame at 30 frames a second
 LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
 
 CHECK_FRAME_RATE = "A video's frame rate is often not the scanner's: check it, and give the true one."
@@ -42,8 +43,16 @@ class Rhythm:
         self.atrial_rate_bpm = self.rate_bpm * self.frames_per_beat / self.atrial_frames_per_beat
 
     def frames_at(self, phase: float) -> list[int]:
-        """The frames nearest to where the heart passes `phase`, in radians."""
-        return [round(frame) for run in self.runs for frame in run.passings(phase)]
+        """The frames nearest to where the heart passes `phase`, in radians.
+
+        A clip's first or last frame counts if it all but shows that moment: scanners start their loops at end-diastole.
+        """
+        frames = {round(frame) for run in self.runs for frame in run.passings(phase)}
+        for run, end, outwards in ((self.runs[0], 0, -1), (self.runs[-1], -1, 1)) if self.runs else ():
+            beyond = outwards * (phase / (2 * np.pi) - run.cycles[end]) % 1
+            if run.frames[end] == self.track.frame[end] and 0 < beyond < NEARLY_THERE:
+                frames.add(int(run.frames[end]))
+        return sorted(frames)
 
     def irregular_count(self) -> int | None:
         """It takes two beats to tell."""

@@ -6,7 +6,6 @@ Positions are in cycles from an arbitrary moment of the beat. Only pictures of o
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from echotrack.fetal.beat.chains import blurred_in_time, circular_posteriors
 from echotrack.measure.runs import stretches
@@ -99,11 +98,23 @@ def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(axis=1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1) + 1e-6)
 
 
-def mean_beat(patches: np.ndarray, cycles: np.ndarray, step: float, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """(BINS, pixels): the weighted mean patch at each moment of the beat. Pictures lie `step` cycles apart."""
-    apart = (CYCLE[:, None] - cycles + 0.5) % 1 - 0.5
-    kernel = weights * (np.exp(-0.5 * (apart / max(0.4 * step, 1.2 / BINS)) ** 2) + 1e-6)
-    return (kernel / kernel.sum(axis=1, keepdims=True)).astype(np.float32) @ patches
+def mean_beat(patches: np.ndarray, cycles: np.ndarray, step: float) -> np.ndarray:
+    """(BINS, pixels): the mean patch at each moment of the beat. Pictures lie `step` cycles apart."""
+    return _weighted_means(patches, _nearness(_from_bins(cycles), step))
+
+
+def _from_bins(cycles: np.ndarray) -> np.ndarray:
+    """(BINS, pictures): how far apart they are round the beat."""
+    apart = (CYCLE[:, None] - cycles % 1).astype(np.float32)
+    return np.abs(apart - np.round(apart))
+
+
+def _nearness(apart: np.ndarray, step: float) -> np.ndarray:
+    return np.exp(-0.5 * np.minimum(np.square(apart / max(0.4 * step, 1.2 / BINS)), 28))
+
+
+def _weighted_means(patches: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32) @ patches
 
 
 def bins_of(cycles: np.ndarray) -> np.ndarray:
@@ -129,18 +140,19 @@ def _against_other_beats(
     """Squared distances (pictures, BINS) to the template that the beats around make, and that template's patch at
     each picture's present place. A scene that was seen for one beat only says nothing."""
     distances, expected = np.ones((len(cycles), BINS)), np.zeros_like(moving)
-    beats = np.floor(cycles)
+    beats, apart, powers = np.floor(cycles), _from_bins(cycles), np.einsum("ij,ij->i", moving, moving)
+    nearness, is_near = _nearness(apart, step), apart < max(1.5 * step, 0.1)
     for scene, beat in np.unique(np.column_stack([scenes, beats]), axis=0):
         own = np.flatnonzero((scenes == scene) & (beats == beat))
         others = np.flatnonzero((scenes == scene) & (beats != beat) & (np.abs(beats - beat) < 2.5 * TEMPLATE_BEATS))
         if len(others) == 0:
             continue
         weights = np.exp(-0.5 * ((beats[others] - beat) / TEMPLATE_BEATS) ** 2)
-        template = mean_beat(moving[others], cycles[others], step, weights)
-        squares = np.square(moving[own]).sum(axis=1, keepdims=True) + np.square(template).sum(axis=1)
+        template = _weighted_means(moving[others], nearness[:, others] * weights.astype(np.float32))
+        squares = powers[own, None] + np.einsum("ij,ij->i", template, template)
         found = squares - 2 * moving[own] @ template.T + 1e-3 * squares + 1e-6
         # Where the other beats were not seen, a picture is taken to fit as well as a usual one does.
-        seen = np.abs((CYCLE[:, None] - cycles[others] + 0.5) % 1 - 0.5).min(axis=1) < max(1.5 * step, 0.1)
+        seen = is_near[:, others].any(axis=1)
         covered = own[seen[bins_of(cycles[own])]]
         distances[own] = np.where(seen, found, found.min(axis=1, keepdims=True))
         expected[covered] = template[bins_of(cycles[covered])]
@@ -150,11 +162,14 @@ def _against_other_beats(
 def _transitions(pictures: Pictures) -> np.ndarray:
     """The chance (pictures, BINS) of each step in bins."""
     fine = 8  # parts of a bin
-    advances = pictures.advances[:, None]
-    steps = (np.arange(fine * BINS) / (fine * BINS) - advances + 0.5) % 1 - 0.5 + advances
+    parts = np.arange(fine * BINS) / fine
+    advances, rows = np.unique(pictures.advances.round(4).clip(1e-4), return_inverse=True)
+    advances = advances[:, None]
+    steps = parts / BINS - np.round(parts / BINS - advances)
     density = sum(
-        share / spread * np.exp(-0.5 * ((steps / advances - mean) / spread) ** 2) for share, mean, spread in STEPS
+        share / spread * np.exp(-0.5 * np.minimum(((steps / advances - mean) / spread) ** 2, 100))
+        for share, mean, spread in STEPS
     ) * (steps > -0.3 * advances)
     # Sharing each fine step between its two bins keeps the mean advance true, even when it is below one bin.
-    shared = ndimage.convolve1d(density, np.bartlett(2 * fine + 1), mode="wrap")[:, ::fine]
+    shared = (density @ np.maximum(1 - BINS * _from_bins(parts / BINS), 0).T)[rows]
     return np.where(pictures.cuts[:, None], 1, shared / shared.sum(axis=1, keepdims=True) + JUMP_CHANCE / BINS)

@@ -1,17 +1,19 @@
 """The beats along a route through a clip, as the pictures alone show them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from echotrack.fetal.beat import patches as heart
 from echotrack.fetal.beat.alignment import CYCLE, Pictures, align, bins_of, first_guess, unwrapped
 from echotrack.fetal.beat.atria import atrial_period
-from echotrack.fetal.beat.landmarks import USUAL_SHARE, find_landmarks, paper_cycles
+from echotrack.fetal.beat.landmarks import USUAL_SHARE, Landmarks, find_landmarks, paper_cycles, unoriented_landmarks
 from echotrack.fetal.beat.period import local_periods
 from echotrack.fetal.beat.phase_evidence import PhaseEvidence
 from echotrack.fetal.beat.playback import Playback
+from echotrack.fetal.beat.ventricles import areas
+from echotrack.fetal.image.series import frames_from, smoothed
 from echotrack.measure.runs import stretches
 
 CHAMBER_VIEWS = ("4C", "LVOT")
@@ -21,6 +23,8 @@ BEATING_SCORE = 0.07  # a motionless heart under a moving probe scores about 0.0
 BEATS_UNSEEN = 3  # a beat is followed for this long after it was last clear
 SCENE_BEATS = 30  # a longer sight of one view is taken in parts, since its picture drifts
 FOREST_WEIGHT = 0.7
+# A scene of more beats than this is its own best template, and the forests are asked about only some of its pictures.
+FEW_BEATS, FOREST_PICTURES = 3.0, 32
 JUMP = 0.17  # cycles gained or lost at once, and never made good: frames are missing
 JUMP_STEP = 0.7  # of the step that nine pictures in ten keep within: a jump also shows in the picture
 LONGEST_GAP = 10  # ticks that lost frames are taken to last: nothing is compared across them
@@ -42,6 +46,26 @@ class Beats:
     atrial_period: float | None  # in ticks
 
 
+class Witnesses(NamedTuple):
+    """What each picture shows of its moment in the beat."""
+
+    forests: np.ndarray  # log densities (pictures, BINS)
+    close_ups: np.ndarray
+    chambers: np.ndarray  # the ventricles lie to the right in its close-up
+    named: np.ndarray  # its view has a phase forest
+
+    def landmarks(self, cycles: np.ndarray, step: float) -> Landmarks | None:
+        """Of one scene, if it shows them."""
+        whole_beat = np.ptp(cycles) + step > 0.9
+        if whole_beat and self.chambers.all():
+            return find_landmarks(cycles, self.forests, areas(self.close_ups, cycles, step)[0])
+        if not self.forests.any():
+            return None
+        if self.named.all():
+            return find_landmarks(cycles, self.forests)
+        return unoriented_landmarks(cycles, self.forests, areas(self.close_ups, cycles, step)) if whole_beat else None
+
+
 def find_beats(
     evidence: PhaseEvidence,
     playback: Playback,
@@ -54,7 +78,8 @@ def find_beats(
     frames = np.flatnonzero(visible & playback.fresh)
     if len(frames) <= PERIOD_LIMITS[0]:
         return None
-    patches = heart.heart_patches(evidence.clip, frames, poses)
+    close_ups = heart.close_ups(evidence.clip, frames, poses)
+    patches = heart.heart_patches(close_ups)
     chambers = (np.isin(views, CHAMBER_VIEWS) & oriented)[frames]
     moving = heart.within(patches, np.where(chambers[:, None], heart.VENTRICLES, heart.WHOLE_HEART))
     pieces = np.cumsum(playback.cuts | ~visible)[frames]
@@ -70,22 +95,26 @@ def find_beats(
         return None
 
     pieces = pieces + np.cumsum(~beating)
-    frames, patches, chambers, moving, pieces, labels, slots, periods = (
-        values[beating] for values in (frames, patches, chambers, moving, pieces, labels, slots, periods)
+    frames, close_ups, patches, chambers, moving, pieces, labels, slots, periods = (
+        values[beating] for values in (frames, close_ups, patches, chambers, moving, pieces, labels, slots, periods)
     )
-    periods = ndimage.gaussian_filter1d(periods, 3, mode="nearest")
+    periods = smoothed(periods, 3)
     cuts = np.diff(pieces, prepend=-1) != 0
     intervals = np.where(cuts, 1, np.diff(playback.ticks[frames], prepend=0))
     pictures = Pictures(moving, _scenes(labels, frames, periods), intervals / periods, cuts)
-    at_frames = np.interp(np.arange(len(views)), frames, periods)
-    forests = evidence.along(poses, np.where(np.isin(np.arange(len(views)), frames), views, ""), at_frames)[frames]
 
     # Each scene is first aligned within itself, then all are turned to start at end-diastole and aligned together.
     cycles = align(pictures, first_guess(pictures)).cycles
-    cycles, shares, _ = _from_end_diastole(pictures, cycles, forests, patches, chambers)
-    prior = np.take_along_axis(forests, bins_of(paper_cycles(CYCLE, shares[:, None])), axis=1)
-    alignment = align(pictures, cycles, FOREST_WEIGHT * prior)
-    cycles, shares, aligned = _from_end_diastole(pictures, alignment.cycles, forests, patches, chambers)
+    named = np.isin(views[frames], evidence.views)
+    # An unnamed view beside a named one takes its phase from that. One that stands alone may show the chambers.
+    nameless = ~np.isin(pieces, pieces[named])
+    asked, brief = _for_the_forests(pictures, cycles)
+    asked_as = np.where(asked, np.where(nameless, CHAMBER_VIEWS[0], views[frames]), "")
+    witnesses = Witnesses(evidence.at(frames, poses, asked_as, periods), close_ups, chambers, named)
+    cycles, shares, _ = _from_end_diastole(pictures, cycles, witnesses)
+    prior = np.take_along_axis(witnesses.forests, bins_of(paper_cycles(CYCLE, shares[:, None])), axis=1)
+    alignment = align(pictures, cycles, FOREST_WEIGHT * prior * (brief & named)[:, None])
+    cycles, shares, aligned = _from_end_diastole(pictures, alignment.cycles, witnesses)
 
     cuts = cuts | (_jumps(pictures, alignment.cycles) & (playback.steps[frames] > JUMP_STEP))
     atrial = atrial_period(
@@ -114,8 +143,7 @@ def _beating(scores: np.ndarray, periods: np.ndarray, sightings: np.ndarray) -> 
     beating = np.zeros(len(scores), bool)
     for first, last in stretches(sightings):
         run = slice(first, last + 1)
-        window = 2 * BEATS_UNSEEN * int(np.median(periods[run]))
-        beating[run] = ndimage.maximum_filter1d(scores[run], window) > BEATING_SCORE
+        beating[run] = frames_from(scores[run] > BEATING_SCORE) <= BEATS_UNSEEN * np.median(periods[run])
     return beating
 
 
@@ -131,8 +159,19 @@ def _scenes(labels: np.ndarray, frames: np.ndarray, periods: np.ndarray) -> np.n
     return scenes
 
 
+def _for_the_forests(pictures: Pictures, cycles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pictures to ask them about, from all round the beat, and those in brief scenes, which are all asked about."""
+    brief = np.bincount(pictures.scenes, pictures.advances)[pictures.scenes] < FEW_BEATS
+    asked = brief.copy()
+    for scene in np.unique(pictures.scenes[~brief]):
+        own = np.flatnonzero(pictures.scenes == scene)
+        in_turn = own[np.argsort(cycles[own] % 1)]
+        asked[in_turn[np.arange(FOREST_PICTURES) * len(own) // FOREST_PICTURES]] = True
+    return asked, brief
+
+
 def _from_end_diastole(
-    pictures: Pictures, cycles: np.ndarray, forests: np.ndarray, patches: np.ndarray, chambers: np.ndarray
+    pictures: Pictures, cycles: np.ndarray, witnesses: Witnesses
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`cycles` turned to start at end-diastole, systole's share of the beat, and where the start is known.
 
@@ -141,9 +180,8 @@ def _from_end_diastole(
     cycles, shares, known = cycles.copy(), np.full(len(cycles), USUAL_SHARE), np.zeros(len(cycles), bool)
     for scene in np.unique(pictures.scenes):
         own = pictures.scenes == scene
-        walls = patches[own] if chambers[own].all() else None
-        if forests[own].any() or walls is not None:
-            start, shares[own] = find_landmarks(cycles[own], pictures.step, forests[own], walls)
+        if landmarks := Witnesses(*(values[own] for values in witnesses)).landmarks(cycles[own], pictures.step):
+            start, shares[own] = landmarks
             cycles[own] -= start
             known[own] = True
     borders = np.flatnonzero((np.diff(pictures.scenes) != 0) & ~pictures.cuts[1:]) + 1

@@ -1,25 +1,23 @@
 """Which moments of a scene's beat are end-diastole and end-systole."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from echotrack.fetal.beat.alignment import BINS, CYCLE, bins_of, mean_beat
-from echotrack.fetal.beat.patches import ACROSS, ALONG, SIZE
+from echotrack.fetal.beat.alignment import BINS, CYCLE, bins_of
 
 SHARES = np.arange(12, 42) / BINS  # of a beat that systole may take
 USUAL_SHARE, SHARE_SPREAD = 0.47, 0.15
 FOREST_FRAMES = 12.0  # the most that the forests' frames are worth: they err in the same way on every beat
-WALL_SAMPLES = 12.0  # the independent moments that the walls' mean motion is worth
-WALL_MISFIT = 0.01  # the share of that motion that the best waveform leaves unexplained in a clear phantom
-ROBUST_ROUNDS = 3
+AREA_SAMPLES = 12.0  # the independent moments that the ventricles' area is worth
+AREA_MISFIT = 0.002  # the share of its variance that the best waveform leaves unexplained in a clear phantom
+AREA_NOISE = 1 / 60  # of the stroke: an area this much less is e times less likely to be the largest
 FILLING_WAVE = 0.6  # of diastole, for each of its two waves
 EARLY_FILLING = (0.3, 0.5, 0.7, 0.9)  # the first wave's share
-# The ventricles' free walls closing on the septum, in radii across the heart.
-NARROWING = -ACROSS * np.exp(-(((ALONG - 0.6) / 0.4) ** 2) - ACROSS**4)
-# The valve plane moving towards the apex.
-DESCENT = np.exp(-(((ALONG - 0.1) / 0.4) ** 2) - (ACROSS / 0.95) ** 4)
+SAME_MOMENT = 0.1  # cycles
+AGREEMENT = 0.12  # cycles, between two witnesses of end-diastole in a heart of unknown orientation
+FROM_EACH_START = (np.arange(BINS) + np.arange(BINS)[:, None]) % BINS
 
 
 class Landmarks(NamedTuple):
@@ -27,21 +25,32 @@ class Landmarks(NamedTuple):
     systolic_share: float
 
 
-def find_landmarks(cycles: np.ndarray, step: float, forests: np.ndarray, patches: np.ndarray | None) -> Landmarks:
-    """From the phase forests' log densities (pictures, BINS) and, given patches of the chambers, from the walls."""
-    since = (CYCLE - CYCLE[:, None]) % 1  # (end-diastole, moment)
-    phases = paper_cycles(since, SHARES[:, None, None])
-    pooled = np.zeros((BINS, BINS))
-    np.add.at(pooled, bins_of(cycles), forests)
-    fit = pooled[np.arange(BINS), bins_of(phases)].sum(axis=-1) * min(1, FOREST_FRAMES / len(cycles))
-    fit -= ((SHARES[:, None] - USUAL_SHARE) / SHARE_SPREAD) ** 2 / 2
-    if patches is not None and np.ptp(cycles) + step > 0.9:
-        contracted = contraction(mean_beat(patches, cycles, step))
-        fit -= WALL_SAMPLES / 2 * np.log(_misfits(contracted, phases) + WALL_MISFIT)
-    start = fit.max(axis=0).argmax()
-    weights = np.exp(fit - fit.max()) * (np.abs((since[start] + 0.5) % 1 - 0.5) < 0.1)
-    shift = np.average((since[start] + 0.5) % 1 - 0.5, weights=weights.sum(axis=0))
-    return Landmarks(float(CYCLE[start] + shift), float(np.average(SHARES, weights=weights.sum(axis=1))))
+def find_landmarks(cycles: np.ndarray, forests: np.ndarray, area: np.ndarray | None = None) -> Landmarks:
+    """From the phase forests' log densities (pictures, BINS), zero where they were not asked, and the ventricles'
+    `area` (BINS,) if it is known."""
+    fit = _forests_fit(cycles, forests) - ((SHARES[:, None] - USUAL_SHARE) / SHARE_SPREAD) ** 2 / 2
+    if area is not None:
+        fit -= AREA_SAMPLES / 2 * np.log(_misfits(area) + AREA_MISFIT)
+    start = CYCLE[fit.max(axis=0).argmax()]
+    shifts = _apart(CYCLE, start)
+    if area is not None:
+        # The whole wave says roughly when, but no waveform is quite a real heart's. The area's own peak says exactly.
+        fit += area / (AREA_NOISE * np.ptp(area) + 1e-9)
+    fit = np.where(np.abs(shifts) < SAME_MOMENT, fit, -np.inf)
+    weights = np.exp(fit - fit.max())
+    shift = np.average(shifts, weights=weights.sum(axis=0))
+    return Landmarks(float(start + shift), float(np.average(SHARES, weights=weights.sum(axis=1))))
+
+
+def unoriented_landmarks(cycles: np.ndarray, forests: np.ndarray, areas: np.ndarray) -> Landmarks | None:
+    """From `areas` (directions, BINS), one for each way that the apex may point.
+
+    The ventricles are taken to lie where the area changes most. But the atria change nearly as much, and the other
+    way round, so that is believed only if the forests find the same end-diastole by themselves.
+    """
+    by_area = find_landmarks(cycles, np.zeros_like(forests), areas[areas.std(axis=1).argmax()])
+    by_forests = find_landmarks(cycles, forests)
+    return by_area if forests.any() and abs(_apart(by_area.end_diastole, by_forests.end_diastole)) < AGREEMENT else None
 
 
 def paper_cycles(cycles: np.ndarray, share: np.ndarray | float) -> np.ndarray:
@@ -50,40 +59,31 @@ def paper_cycles(cycles: np.ndarray, share: np.ndarray | float) -> np.ndarray:
     return beats + np.where(part < share, part / share, 1 + (part - share) / (1 - share)) / 2
 
 
-def contraction(beat: np.ndarray) -> np.ndarray:
-    """How far (BINS,) the ventricles have narrowed and shortened through a mean beat (BINS, pixels)."""
-    pictures = ndimage.gaussian_filter(beat.reshape(BINS, SIZE, SIZE), (0, 0.5, 0.5))
-    changes = np.roll(pictures, -1, axis=0) - np.roll(pictures, 1, axis=0)
-    narrowed, shortened = (
-        _travel(changes, -np.gradient(pictures, axis=axis) * motion) for axis, motion in ((1, NARROWING), (2, DESCENT))
-    )
-    return narrowed + shortened
+def _apart(cycles: np.ndarray | float, origin: float) -> np.ndarray:
+    return np.mod(cycles - origin + 0.5, 1) - 0.5
 
 
-def _travel(changes: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Lucas-Kanade for one motion that would make the `predicted` changes, summed round the beat. Of unit spread.
-
-    Pixels that change in some other way, as where a valve opens, count for little.
-    """
-    weights = np.ones_like(changes)
-    for _ in range(ROBUST_ROUNDS):
-        speeds = (weights * predicted * changes).sum(axis=(1, 2)) / ((weights * predicted**2).sum(axis=(1, 2)) + 1e-6)
-        misses = ndimage.gaussian_filter((changes - speeds[:, None, None] * predicted) ** 2, (1, 1, 1), mode="wrap")
-        weights = 1 / (1 + misses / (np.median(misses) + 1e-9)) ** 2
-    speeds -= speeds.mean()
-    travel = np.cumsum(speeds) - speeds / 2
-    return travel / (travel.std() + 1e-9)
+def _forests_fit(cycles: np.ndarray, forests: np.ndarray) -> np.ndarray:
+    """The log likelihood (SHARES, BINS) of each share of systole and each end-diastole."""
+    pooled = (bins_of(cycles) == np.arange(BINS)[:, None]) @ forests
+    phases = bins_of(paper_cycles(CYCLE, SHARES[:, None, None]))
+    asked = np.count_nonzero(forests.any(axis=1))
+    return pooled[FROM_EACH_START, phases].sum(axis=-1) * FOREST_FRAMES / max(asked, FOREST_FRAMES)
 
 
-def _misfits(narrowed: np.ndarray, phases: np.ndarray) -> np.ndarray:
-    """The share of the contraction that each timing leaves unexplained, however its two waves share the filling."""
+def _misfits(area: np.ndarray) -> np.ndarray:
+    """The share (SHARES, BINS) of the area's variance that each timing leaves unexplained by its best waveform."""
+    agreement = (_waveforms() @ area[FROM_EACH_START]).max(axis=0) / (area.std() * np.sqrt(BINS) + 1e-9)
+    return 1 - np.maximum(agreement, 0) ** 2
+
+
+@cache
+def _waveforms() -> np.ndarray:
+    """(kinds, SHARES, BINS): areas from end-diastole on, of zero mean and unit length."""
+    phases = paper_cycles(CYCLE, SHARES[:, None])
     filling = np.clip(2 * phases - 1, 0, 1)
-    misfits = []
-    early, late = (np.clip((filling - start) / FILLING_WAVE, 0, 1) for start in (0, 1 - FILLING_WAVE))
-    for share in EARLY_FILLING:
-        refilled = share * np.cos(np.pi * early) + (1 - share) * np.cos(np.pi * late)
-        wave = np.where(filling > 0, refilled, -np.cos(2 * np.pi * phases))
-        wave -= wave.mean(axis=-1, keepdims=True)
-        agreement = wave @ narrowed / (np.linalg.norm(wave, axis=-1) * narrowed.std() * np.sqrt(BINS) + 1e-9)
-        misfits.append(1 - np.maximum(agreement, 0) ** 2)
-    return np.min(misfits, axis=0)
+    early, late = (np.cos(np.pi * np.clip((filling - start) / FILLING_WAVE, 0, 1)) for start in (0, 1 - FILLING_WAVE))
+    shares = np.reshape(EARLY_FILLING, (-1, 1, 1))
+    waves = np.where(filling > 0, -shares * early - (1 - shares) * late, np.cos(2 * np.pi * phases))
+    waves -= waves.mean(axis=-1, keepdims=True)
+    return waves / np.linalg.norm(waves, axis=-1, keepdims=True)

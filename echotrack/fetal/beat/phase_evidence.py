@@ -22,26 +22,33 @@ class PhaseEvidence:
         self.model, self.clip, self.threads = model, clip, threads
         self._raw: dict[tuple[int, int, int], np.ndarray] = {}
         self._distinct = np.flatnonzero(~clip.repeats)
+        forests = zip(model.views, model.phase_forests, strict=True)
+        self._forests = {view: forest for view, forest in forests if forest.values[:, 1].any()}
+        self.views = list(self._forests)  # those whose phase was learnt
 
-    def along(self, poses: np.ndarray, views: np.ndarray, periods: np.ndarray) -> np.ndarray:
-        """`views` is "" where the heart is hidden. Log densities (frames, BINS), zero where nothing is known."""
+    def at(self, shown: np.ndarray, poses: np.ndarray, views: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        """Log densities (shown, BINS) on the frames `shown`, zero where nothing is known.
+
+        `poses` has a row for every frame of the clip; `views` and `periods`, one for each that is shown.
+        """
         evidence, features = np.zeros((len(views), BINS)), self.model.features
-        for view, forest in zip(self.model.views, self.model.phase_forests, strict=True):
-            frames = np.intersect1d(np.flatnonzero(views == view), self._distinct[1:])
-            if len(frames) == 0 or not forest.values[:, 1].any():
+        for view, forest in self._forests.items():
+            rows = (views == view) & np.isin(shown, self._distinct[1:])
+            frames = shown[rows]
+            if len(frames) == 0:
                 continue
             keys = [(frame, *(POOLING * np.round(poses[frame, :2] / POOLING)).astype(int)) for frame in frames]
             raw = np.array(list(thread_map(self._raw_around, keys, self.threads, together=16)))
-            speed = (periods[frames] * TRAINING_BEATS_PER_S)[:, None, None]
+            speed = (periods[rows] * TRAINING_BEATS_PER_S)[:, None, None]
             raw = (raw * np.where(features.is_motion, speed, 1)).astype(np.complex64).reshape(-1, raw.shape[2])
             mixtures, cells = angle_mixtures(forest, raw, features.orders)[0], np.arange(len(raw))
             # Flow shows the moment between two frames, which lies further back when they are further apart.
             gaps = frames - self._distinct[np.searchsorted(self._distinct, frames) - 1]
-            lag = np.pi * (gaps / periods[frames] - 1 / TRAINING_PERIOD)
+            lag = np.pi * (gaps / periods[rows] - 1 / TRAINING_PERIOD)
             density = mixtures.density(
                 np.repeat(cells, BINS), (2 * np.pi * CYCLE - np.repeat(lag, len(cells) // len(frames))[:, None]).ravel()
             )
-            evidence[frames] = np.log(density.reshape(len(frames), -1, BINS).mean(axis=1) + 1e-3)
+            evidence[rows] = np.log(density.reshape(len(frames), -1, BINS).mean(axis=1) + 1e-3)
         return evidence
 
     def _raw_around(self, key: tuple[int, int, int]) -> np.ndarray:

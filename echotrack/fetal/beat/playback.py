@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy import ndimage
-from scipy.spatial.distance import cdist
+from numpy.lib.stride_tricks import sliding_window_view
 
-from echotrack.fetal.beat.patches import WHOLE_HEART, heart_patches, within
+from echotrack.fetal.beat.patches import WHOLE_HEART, close_ups, heart_patches, within
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.image.working_frames import resized
 from echotrack.measure.beats import SHORTEST_LOOP, after_gaps
@@ -49,7 +49,8 @@ class Playback:
         holds = np.diff(shown, append=count)
         longest_hold = max(SHORTEST_FREEZE, FREEZE_OVER_USUAL * np.quantile(holds, 0.9, method="lower"))
         frozen = np.repeat((holds > longest_hold) | (len(shown) == 1), holds) & ~fresh
-        steps[shown] /= ndimage.percentile_filter(steps[shown], 90, NEARBY_STEPS, mode="mirror") + LEAST_STEP
+        nearby = sliding_window_view(np.pad(steps[shown], NEARBY_STEPS // 2, mode="reflect"), NEARBY_STEPS)
+        steps[shown] /= np.quantile(nearby, 0.9, axis=1) + LEAST_STEP
         gaps = after_gaps(ticks)
         cuts = gaps | (fresh & (steps > CUT_OVER_USUAL))
         cuts[1:] |= frozen[:-1] & fresh[1:]
@@ -57,8 +58,10 @@ class Playback:
 
 
 def _step(clip: Clip, frame: int, pose: np.ndarray) -> float:
-    before, after = (clip.patch(at, pose, SURROUNDINGS_REACH, SURROUNDINGS_SIZE) for at in (frame - 1, frame))
-    return float(np.std(after - before))
+    side, centre = round(2 * SURROUNDINGS_REACH * pose[3]), (round(pose[0]), round(pose[1]))
+    before, after = (cv2.getRectSubPix(clip.frames[at], (side | 1,) * 2, centre) for at in (frame - 1, frame))
+    change = resized(cv2.subtract(after, before, dtype=cv2.CV_32F), (SURROUNDINGS_SIZE,) * 2)
+    return float(cv2.meanStdDev(change)[1][0, 0])
 
 
 def _usual(steps: np.ndarray) -> float:
@@ -89,7 +92,7 @@ def loop_length(clip: Clip) -> int:
 
 def runs_round(clip: Clip, poses: np.ndarray) -> bool:
     """Whether the last of the clip's first frames, one for each of `poses` (frames, 4), leads on to the first."""
-    patches = within(heart_patches(clip, np.arange(len(poses)), poses), WHOLE_HEART)
-    distances = cdist(patches, patches)
+    patches = within(heart_patches(close_ups(clip, np.arange(len(poses)), poses)), WHOLE_HEART)
+    distances = np.array([np.linalg.norm(patches - patch, axis=1) for patch in patches])
     seam, overshoot = distances[-1, 0], distances[-1, 1:3].min()
     return bool(seam < SMOOTH_SEAM * distances.max() and overshoot > OVERSHOOT * seam)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 KNOTS = 6  # in a beat: two parts of systole, and four of diastole, in which a pause or an early beat falls
 KNOT_CYCLES = np.array([0, 0.25, 0.5, 0.625, 0.75, 0.875])
@@ -44,17 +43,29 @@ def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, pe
         diagonal = on_knots(weights * (1 - part) ** 2, weights * part**2) + np.convolve(stiffness, [1, 1])
         coupling = on_knots(0 * part, weights * part * (1 - part)) - np.append(0, stiffness)
         pulls = on_knots(weights * ticks * (1 - part), weights * ticks * part) + np.convolve(stiffness * usual, [-1, 1])
-        fitted = linalg.solveh_banded([coupling, diagonal], pulls)
+        fitted, fit_variances = _solved(diagonal, coupling, pulls)
         slopes = np.maximum((np.diff(fitted) / np.diff(knots))[before], period)
         misses = ticks - np.interp(cycles, knots, fitted)
         jitter = max(LEAST_JITTER, 1.3 * float(np.sqrt(np.mean(np.minimum(misses**2, 9 * jitter**2)))))
     landmarks = knots % 0.5 == 0
-    spreads = np.sqrt(_inverse_diagonal(diagonal, coupling))
-    return Timing(knots[landmarks], np.maximum.accumulate(fitted[landmarks]), spreads[landmarks])
+    return Timing(knots[landmarks], np.maximum.accumulate(fitted[landmarks]), np.sqrt(fit_variances[landmarks]))
 
 
-def _inverse_diagonal(diagonal: np.ndarray, coupling: np.ndarray) -> np.ndarray:
-    """Of a tridiagonal matrix, from its Cholesky factors taken from either end."""
-    downwards = linalg.cholesky_banded([coupling, diagonal])[1] ** 2
-    upwards = linalg.cholesky_banded([np.roll(coupling[::-1], 1), diagonal[::-1]])[1][::-1] ** 2
-    return 1 / (downwards + upwards - diagonal)
+def _solved(diagonal: np.ndarray, coupling: np.ndarray, pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The solution of a symmetric tridiagonal system, and the diagonal of its inverse. coupling[i] joins i - 1 to i.
+
+    Each unknown stands alone once those on both sides of it are eliminated.
+    """
+    downwards = _eliminated(diagonal, coupling, pulls)
+    upwards = _eliminated(diagonal[::-1], np.roll(coupling[::-1], 1), pulls[::-1])[:, ::-1]
+    precisions, own_pulls = downwards + upwards - [diagonal, pulls]
+    return own_pulls / precisions, 1 / precisions
+
+
+def _eliminated(diagonal: np.ndarray, coupling: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """(2, unknowns): each one's pivot and pull, with those before it eliminated."""
+    rows = [(np.inf, 0.0)]
+    for own, link, pull in zip(diagonal.tolist(), coupling.tolist(), pulls.tolist(), strict=True):
+        pivot, pull_before = rows[-1]
+        rows.append((own - link * link / pivot, pull - link * pull_before / pivot))
+    return np.transpose(rows[1:])
