@@ -16,21 +16,21 @@ RHYTHMS = [(name, None) for name in ("bigeminy", "ectopic", "dropped", "block", 
 
 
 def export_table(data):
-    cine, route = clips.grey_pane(data)
+    cine, _ = clips.grey_pane(data)
     rows = []
     for kind in ("gap", "freeze", "cut", "loop", "one-beat loop"):
         rng, summaries = np.random.default_rng(15), []
         for _ in range(EXPORTS):
             frames, true_times = clips.random_export(kind, rng)
             export = clips.exported(cine, frames, true_times=true_times)
-            summaries.append(summarise(clips.KnownRoute(export, route.rows(frames)).track()))
+            summaries.append(summarise(fetal.track(export)))
         errors = np.array([abs((one["heart_rate_bpm"] or np.nan) / DOPPLER_BPM - 1) for one in summaries])
         false = [sum(bool(one[name]) for one in summaries) for name in ("irregular_beat_count", "atrial_rate_bpm")]
         rows.append(
             [kind, EXPORTS, int(np.sum(errors <= 0.02)), int(np.isnan(errors).sum()), np.nanmax(errors), *false]
         )
     columns = ["export", "clips", "within 2%", "no rate", "worst rate error", "irregular", "with an atrial rate"]
-    return Table("The Doppler clip's grey pane, along its labelled route", columns, rows)
+    return Table("The Doppler clip's grey pane", columns, rows)
 
 
 def loop_table(data):

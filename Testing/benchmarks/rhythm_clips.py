@@ -11,6 +11,7 @@ from benchmarks import fetal_scans as scans
 from echotrack import fetal
 from echotrack.fetal.beat.rhythm import RhythmFinder
 from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.series import smoothed
 from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.model.model import Model
 from echotrack.io.models import read_model
@@ -29,12 +30,12 @@ def bundled_model():
 
 @cache
 def grey_pane(data):
-    """The Doppler clip's grey pane, and its model-labelled route."""
+    """The Doppler clip's grey pane, and the route that the tracker finds through the whole of it."""
     clip = echotrack.read_cine(data / "fetal" / "doppler_clip" / "clip.mp4")
     cine = Cine(frames=np.array([frame[:, : scans.PANE_WIDTH] for frame in clip.frames]), times_s=clip.times_s)
-    x, y = scans.CRUX
-    heart = {"view": "4C", "x_px": x, "y_px": y, "radius_px": scans.RADIUS, "orientation_deg": scans.APEX_DEG}
-    return cine, FetalTrack.from_columns(cine.frame_numbers, visible=1, **heart)
+    route = fetal.track(cine)
+    steadied = {name: smoothed(getattr(route, name), DOPPLER_BEAT) for name in ("x_px", "y_px", "orientation_deg")}
+    return cine, replace(route, **steadied)
 
 
 def four_chambers(seed, **options):

@@ -61,7 +61,9 @@ class Rhythm:
     def _beat_length(self) -> tuple[float, float]:
         """A beat's mean length in frames and in seconds."""
         track = self.track
-        clear = [beat for beat in self.beats if beat["irregular"] is not None]
+        # What a misplaced end-diastole takes from a doubtful beat it gives to the next, so the two go or stay together.
+        doubtful = [index for index, beat in enumerate(self.beats) if beat["irregular"] is None]
+        clear = [beat for index, beat in enumerate(self.beats) if all(abs(index - other) > 1 for other in doubtful)]
         counted = clear if 2 * len(clear) > len(self.beats) else self.beats
         tracked = np.isfinite(track.confidence).all()
         even = all(beat["irregular"] is False for beat in self.beats)

@@ -152,7 +152,7 @@ def _against_other_beats(
         squares = powers[own, None] + np.einsum("ij,ij->i", template, template)
         found = squares - 2 * moving[own] @ template.T + 1e-3 * squares + 1e-6
         # Where the other beats were not seen, a picture is taken to fit as well as a usual one does.
-        seen = is_near[:, others].any(axis=1)
+        seen = np.count_nonzero(is_near[:, others], axis=1) > 0
         covered = own[seen[bins_of(cycles[own])]]
         distances[own] = np.where(seen, found, found.min(axis=1, keepdims=True))
         expected[covered] = template[bins_of(cycles[covered])]

@@ -23,8 +23,8 @@ BEATING_SCORE = 0.07  # a motionless heart under a moving probe scores about 0.0
 BEATS_UNSEEN = 3  # a beat is followed for this long after it was last clear
 SCENE_BEATS = 30  # a longer sight of one view is taken in parts, since its picture drifts
 FOREST_WEIGHT = 0.7
-# A scene of more beats than this is its own best template, and the forests are asked about only some of its pictures.
-FEW_BEATS, FOREST_PICTURES = 3.0, 32
+FEW_BEATS = 2.5  # a briefer scene is too poor a template for itself, and leans on the forests
+FOREST_PICTURES = 32  # of a longer one, that they are asked about
 JUMP = 0.17  # cycles gained or lost at once, and never made good: frames are missing
 JUMP_STEP = 0.7  # of the step that nine pictures in ten keep within: a jump also shows in the picture
 LONGEST_GAP = 10  # ticks that lost frames are taken to last: nothing is compared across them
@@ -104,11 +104,13 @@ def find_beats(
     pictures = Pictures(moving, _scenes(labels, frames, periods), intervals / periods, cuts)
 
     # Each scene is first aligned within itself, then all are turned to start at end-diastole and aligned together.
-    cycles = align(pictures, first_guess(pictures)).cycles
+    brief = np.bincount(pictures.scenes, pictures.advances)[pictures.scenes] < FEW_BEATS
+    guess = first_guess(pictures)
+    cycles = np.where(brief, guess, align(pictures, guess).cycles)
     named = np.isin(views[frames], evidence.views)
     # An unnamed view beside a named one takes its phase from that. One that stands alone may show the chambers.
     nameless = ~np.isin(pieces, pieces[named])
-    asked, brief = _for_the_forests(pictures, cycles)
+    asked = brief | _round_the_beat(pictures.scenes, cycles)
     asked_as = np.where(asked, np.where(nameless, CHAMBER_VIEWS[0], views[frames]), "")
     witnesses = Witnesses(evidence.at(frames, poses, asked_as, periods), close_ups, chambers, named)
     cycles, shares, _ = _from_end_diastole(pictures, cycles, witnesses)
@@ -159,15 +161,14 @@ def _scenes(labels: np.ndarray, frames: np.ndarray, periods: np.ndarray) -> np.n
     return scenes
 
 
-def _for_the_forests(pictures: Pictures, cycles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pictures to ask them about, from all round the beat, and those in brief scenes, which are all asked about."""
-    brief = np.bincount(pictures.scenes, pictures.advances)[pictures.scenes] < FEW_BEATS
-    asked = brief.copy()
-    for scene in np.unique(pictures.scenes[~brief]):
-        own = np.flatnonzero(pictures.scenes == scene)
+def _round_the_beat(scenes: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """A choice of each scene's pictures, from all round its beat."""
+    chosen = np.zeros(len(scenes), bool)
+    for scene in np.unique(scenes):
+        own = np.flatnonzero(scenes == scene)
         in_turn = own[np.argsort(cycles[own] % 1)]
-        asked[in_turn[np.arange(FOREST_PICTURES) * len(own) // FOREST_PICTURES]] = True
-    return asked, brief
+        chosen[in_turn[np.arange(FOREST_PICTURES) * len(own) // FOREST_PICTURES]] = True
+    return chosen
 
 
 def _from_end_diastole(

@@ -13,7 +13,8 @@ FOREST_FRAMES = 12.0  # the most that the forests' frames are worth: they err in
 AREA_SAMPLES = 12.0  # the independent moments that the ventricles' area is worth
 AREA_MISFIT = 0.002  # the share of its variance that the best waveform leaves unexplained in a clear phantom
 AREA_NOISE = 1 / 60  # of the stroke: an area this much less is e times less likely to be the largest
-FILLING_WAVE = 0.6  # of diastole, for each of its two waves
+RELAXATIONS = (0.0, 0.1)  # of diastole, before the valves open
+FILLING_WAVE = 0.6  # of the rest, for each of its two waves
 EARLY_FILLING = (0.3, 0.5, 0.7, 0.9)  # the first wave's share
 SAME_MOMENT = 0.1  # cycles
 AGREEMENT = 0.12  # cycles, between two witnesses of end-diastole in a heart of unknown orientation
@@ -81,9 +82,10 @@ def _misfits(area: np.ndarray) -> np.ndarray:
 def _waveforms() -> np.ndarray:
     """(kinds, SHARES, BINS): areas from end-diastole on, of zero mean and unit length."""
     phases = paper_cycles(CYCLE, SHARES[:, None])
-    filling = np.clip(2 * phases - 1, 0, 1)
+    shares, rests = np.reshape(EARLY_FILLING, (-1, 1, 1)), np.reshape(RELAXATIONS, (-1, 1, 1, 1))
+    filling = (2 * phases - 1 - rests) / (1 - rests)
     early, late = (np.cos(np.pi * np.clip((filling - start) / FILLING_WAVE, 0, 1)) for start in (0, 1 - FILLING_WAVE))
-    shares = np.reshape(EARLY_FILLING, (-1, 1, 1))
-    waves = np.where(filling > 0, -shares * early - (1 - shares) * late, np.cos(2 * np.pi * phases))
+    waves = np.where(phases < 0.5, np.cos(2 * np.pi * phases), -shares * early - (1 - shares) * late)
+    waves = waves.reshape(-1, *phases.shape)
     waves -= waves.mean(axis=-1, keepdims=True)
     return waves / np.linalg.norm(waves, axis=-1, keepdims=True)
