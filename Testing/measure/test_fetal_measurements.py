@@ -89,6 +89,19 @@ def test_an_odd_beat_on_doubtful_frames_is_neither_irregular_nor_counted_in_the_
     assert "M-mode" in summary["advice"]
 
 
+def test_a_misplaced_end_diastole_on_doubtful_frames_leaves_the_rate_as_it_was():
+    track = beating([0, 20, 41, 57, 80, 100], confidence=0.9)
+    track.confidence[45:50] = 0.4
+    summary = summarise(track)
+    assert (summary["beats"][2]["irregular"], summary["frames_per_beat"]) == (None, 20)
+
+
+def test_a_clip_that_starts_just_after_end_diastole_lists_its_first_frame():
+    track = beating([0, 40, 80])
+    assert summarise(track.rows(slice(1, 80)))["end_diastole_frames"] == [1, 40, 79]
+    assert summarise(track.rows(slice(3, 78)))["end_diastole_frames"] == [40]
+
+
 def test_no_beat_spans_lost_frames():
     frames = np.arange(61)
     summary = summarise(beating([0, 12, 24, 36, 48, 60], time_s=frames / 30 + (frames >= 30)))

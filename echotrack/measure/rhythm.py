@@ -9,6 +9,7 @@ from echotrack.tracks import HIDDEN, FetalTrack
 USUAL_BPM = (100, 180)  # outside these, a wrong frame rate is likelier than a sick heart
 FEW_BEATS = 12  # the two ends of fewer whole beats than this are too noisy a measure of an even rhythm
 NEARLY_THERE = 0.04  # cycles: half a frame at 30 frames a second
+LEFT_OVER = 2 / 3  # of an odd beat's excess, at most, once its neighbours have made it good
 LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
 
 CHECK_FRAME_RATE = "A video's frame rate is often not the scanner's: check it, and give the true one."
@@ -61,9 +62,7 @@ class Rhythm:
     def _beat_length(self) -> tuple[float, float]:
         """A beat's mean length in frames and in seconds."""
         track = self.track
-        # What a misplaced end-diastole takes from a doubtful beat it gives to the next, so the two go or stay together.
-        doubtful = [index for index, beat in enumerate(self.beats) if beat["irregular"] is None]
-        clear = [beat for index, beat in enumerate(self.beats) if all(abs(index - other) > 1 for other in doubtful)]
+        clear = [beat for index, beat in enumerate(self.beats) if self._counts_in_the_rate(index)]
         counted = clear if 2 * len(clear) > len(self.beats) else self.beats
         tracked = np.isfinite(track.confidence).all()
         even = all(beat["irregular"] is False for beat in self.beats)
@@ -81,6 +80,14 @@ class Rhythm:
         interval_s = self._interval_s or np.nan
         frames = track.findings.get("frames_per_beat") or seconds / interval_s
         return frames, seconds if np.isfinite(seconds) else frames * interval_s
+
+    def _counts_in_the_rate(self, index: int) -> bool:
+        """A doubtful beat may hide a cut. But if its neighbours make good its length, only its ends are misplaced."""
+        if self.beats[index]["irregular"] is not None:
+            return True
+        excesses = np.array([beat["length_frames"] for beat in self.beats])
+        excesses -= np.median(excesses)
+        return bool(abs(excesses[max(index - 1, 0) : index + 2].sum()) < LEFT_OVER * abs(excesses[index]))
 
     def _fills_the_loop(self) -> bool:
         return self.loop is not None and abs(sum(beat["length_frames"] for beat in self.beats) - self.loop) < 0.1

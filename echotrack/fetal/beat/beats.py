@@ -22,6 +22,7 @@ PERIOD_LIMITS, LONGEST_BEAT_S = (3, 90), 60 / 36
 BEATING_SCORE = 0.07  # a motionless heart under a moving probe scores about 0.02
 BEATS_UNSEEN = 3  # a beat is followed for this long after it was last clear
 SCENE_BEATS = 30  # a longer sight of one view is taken in parts, since its picture drifts
+PERIOD_ERROR = 0.15  # a beat further from the period than this is an odd beat
 FOREST_WEIGHT = 0.7
 FEW_BEATS = 2.5  # a briefer scene is too poor a template for itself, and leans on the forests
 FOREST_PICTURES = 32  # of a longer one, that they are asked about
@@ -106,7 +107,11 @@ def find_beats(
     # Each scene is first aligned within itself, then all are turned to start at end-diastole and aligned together.
     brief = np.bincount(pictures.scenes, pictures.advances)[pictures.scenes] < FEW_BEATS
     guess = first_guess(pictures)
-    cycles = np.where(brief, guess, align(pictures, guess).cycles)
+    cycles = align(pictures, guess).cycles
+    # From few beats the period comes out a little short, and would pull every beat's length towards it.
+    longer = _beat_over_period(pictures, cycles)
+    periods, pictures = periods * longer, pictures._replace(advances=pictures.advances / longer)
+    cycles = np.where(brief, first_guess(pictures) if brief.any() else guess, cycles)
     named = np.isin(views[frames], evidence.views)
     # An unnamed view beside a named one takes its phase from that. One that stands alone may show the chambers.
     nameless = ~np.isin(pieces, pieces[named])
@@ -159,6 +164,15 @@ def _scenes(labels: np.ndarray, frames: np.ndarray, periods: np.ndarray) -> np.n
             for part in np.array_split(sight, int(np.ceil(beats / SCENE_BEATS))):
                 scenes[part] = scenes.max() + 1
     return scenes
+
+
+def _beat_over_period(pictures: Pictures, cycles: np.ndarray) -> float:
+    """How long the heart takes to return to each picture's place, on average, over what was expected."""
+    expected, returns = np.cumsum(pictures.advances), []
+    for first, last in stretches(np.cumsum(pictures.cuts | (np.diff(pictures.scenes, prepend=-1) != 0))):
+        found, times = np.maximum.accumulate(cycles[first : last + 1]), expected[first : last + 1]
+        returns += (np.interp(found + 1, found, times) - times)[found + 1 <= found[-1]].tolist()
+    return float(np.clip(returns, 1 - PERIOD_ERROR, 1 + PERIOD_ERROR).mean()) if returns else 1.0
 
 
 def _round_the_beat(scenes: np.ndarray, cycles: np.ndarray) -> np.ndarray:
