@@ -28,16 +28,18 @@ class MModeReading(FetalReading):
         """The grey levels along the line, as (samples, frames) uint8, over the frames of `track`."""
         return m_mode(self.grey_cine().excerpt((track.frame[0], track.frame[-1])), track, self.m_mode_line)
 
+    def m_mode_ends(self, frames: range) -> np.ndarray:
+        return MMode(self.measured, self.recording.pixel_aspect, self.m_mode_line).ends_on(frames)
+
     def show_m_mode_line(self, is_shown: bool) -> None:
         for role in self.layers.keys() & {ROLE, LINE_ROLE}:
             self.layers[role].proxy.GetDisplayNode().SetVisibility2D(is_shown)
 
     def drawing(self, track: FetalTrack) -> Drawing:
         matrix = calibration.ijk_to_ras(self.images)
-        figures = {
-            frame: Figure(np.column_stack([ends.real, ends.imag]) @ matrix[:3, :2].T + matrix[:3, 3])
-            for frame, ends in MMode(track, self.recording.pixel_aspect, self.m_mode_line).ends.items()
-        }
+        lines = MMode(track, self.recording.pixel_aspect, self.m_mode_line)
+        positions = lines.ends_on(lines.ends).view(float).reshape(-1, 2, 2) @ matrix[:3, :2].T + matrix[:3, 3]
+        figures = dict(zip(lines.ends, map(Figure, positions), strict=True))
         return {**super().drawing(track), LINE_ROLE: (LINE_STYLE, figures), ROLE: (ENDS_STYLE, figures)}
 
     def dragged_to(self, role: str, index: int, position: np.ndarray) -> FetalTrack:

@@ -20,6 +20,7 @@ from echotrack.tracks import HIDDEN, OBSCURED, OTHER_VIEW, VISIBLE
 from echotrack.tracks.fetal import stored_name
 
 from .logic import FetalLogic
+from .m_mode import MModeReading
 
 ICONS = Path(__file__).parent.parent / "Resources" / "Icons"
 DIASTOLE, SYSTOLE = (1.0, 0.45, 0.4), (0.45, 0.75, 1.0)
@@ -63,6 +64,7 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         self.mMode = self.mModeView.strip
         own.on_click(own.mModeBox, self._refresh)
         self._mModeOf: object = None
+        self._mModeDrawn: tuple[object, np.ndarray] | None = None
 
     def refresh(self) -> None:
         own, reading = self.own, self.logic.current
@@ -109,7 +111,7 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
         colours[seen.frame[seen.visible == OBSCURED]] *= 0.55
         return colours, []
 
-    def _showMMode(self, reading: FetalReading) -> None:
+    def _showMMode(self, reading: MModeReading) -> None:
         """A long clip is shown a page at a time."""
         frames = range(reading.measured.frame[0], reading.measured.frame[-1] + 1)
         start = (reading.frame - frames.start) // M_MODE_FRAMES * M_MODE_FRAMES
@@ -123,12 +125,19 @@ class FetalPanel(Panel[FetalLogic, FetalReading]):
                 (frame, f"D{odd.get(frame, '')}", DIASTOLE) for frame in summary["end_diastole_frames"] if frame in page
             ]
             marks += [(frame, "S", SYSTOLE) for frame in summary["end_systole_frames"] if frame in page]
+            self.mMode.show_picture(self._mModePicture(reading, page), page, marks)
+        self.mMode.show_frame(reading.frame)
+
+    def _mModePicture(self, reading: MModeReading, page: range) -> np.ndarray:
+        """Most corrections leave the line where it was, and the picture with it."""
+        source = reading.node.GetID(), reading.images.GetMTime(), page, reading.m_mode_ends(page).tobytes()
+        if self._mModeDrawn is None or self._mModeDrawn[0] != source:
             grey = self.logic.mMode(page)
-            grey = np.interp(grey, [0, max(np.percentile(grey, 99), 1)], [0, 255]).astype(np.uint8)
+            grey = np.interp(range(256), [0, max(np.percentile(grey, 99), 1)], [0, 255]).astype(np.uint8)[grey]
             # A dark margin at the top holds the marks.
             grey = np.vstack([np.zeros((len(grey) // 12, len(page)), np.uint8), grey])
-            self.mMode.show_picture(np.dstack([grey] * 3), page, marks)
-        self.mMode.show_frame(reading.frame)
+            self._mModeDrawn = source, np.dstack([grey] * 3)
+        return self._mModeDrawn[1]
 
     def _showPointNames(self) -> None:
         """What the user has typed stays."""

@@ -10,7 +10,8 @@ from echotrack import fetal
 from echotrack.fetal.beat import landmarks
 from echotrack.fetal.beat.timing import time_landmarks
 from echotrack.io.track_files import read_track
-from echotrack.measure.fetal import summarise
+from echotrack.kinds import FETAL
+from echotrack.measure.fetal import m_mode, summarise
 from echotrack.recordings import Cine
 
 RHYTHM = ("heart_rate_bpm", "frames_per_beat", "beats", "irregular_beat_count", "end_diastole_frames")
@@ -179,6 +180,14 @@ def test_noise_on_a_still_heart_is_no_beat(steady, count):
     noise = np.random.default_rng(count).normal(0, 12, cine.frames[frames].shape)
     noisy = replace(clips.exported(cine, frames), frames=np.clip(cine.frames[0] + noise, 0, 255).astype(np.uint8))
     assert np.isnan(clips.KnownRoute(noisy, truth.rows(frames)).track().heart_rate_bpm).all()
+
+
+def test_a_report_draws_the_m_mode_along_the_users_line(steady):
+    cine, truth, _ = steady
+    cine, truth, line = cine.excerpt((0, 9)), truth.rows(slice(10)), [0.4, 0.7, 0.4, -0.7]
+    drawn = FETAL.overlay(cine, truth, {"settings": {"m_mode_line": line}}).m_mode()
+    np.testing.assert_array_equal(drawn, m_mode(cine, truth, line))
+    assert np.abs(drawn.astype(int) - m_mode(cine, truth)).mean() > 5
 
 
 def phase_errors(truth, track):

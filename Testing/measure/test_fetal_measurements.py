@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from echotrack.measure.fetal import m_mode, summarise
+from echotrack.measure.fetal import grey_between, m_mode, summarise
 from echotrack.recordings import Cine
 from echotrack.tracks import FetalTrack
 
@@ -70,6 +71,16 @@ def test_the_m_mode_moves_with_the_heart():
     image = m_mode(Cine(frames=frames), track)
     assert 0 < image[:, 0].argmax() == image[:, 1].argmax() < len(image) / 4
     assert not image[:, 2].any()
+
+
+def test_the_m_mode_samples_between_pixels_and_is_black_beyond_the_picture():
+    frames = np.random.default_rng(0).integers(256, size=(2, 30, 40), dtype=np.uint8)
+    ends = np.array([[3.2 + 4.7j, 35.5 + 20.1j], [-8 + 3j, 50 + 37j]])
+    for frame, points, drawn in zip(
+        frames, np.linspace(*ends.T, 256).T, grey_between(ends, frames, (30, 40)).T, strict=True
+    ):
+        expected = ndimage.map_coordinates(frame, [points.imag, points.real], float, order=1, mode="grid-constant")
+        np.testing.assert_allclose(drawn, expected, atol=0.51)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
+import json
+
 import numpy as np
 from host.recordings import open_with_true_track
+
+from echotrack.scene import export
 
 
 def test_the_m_modes_line_is_dragged_follows_the_heart_and_is_saved(fetal, tmp_path):
@@ -21,6 +25,13 @@ def test_the_m_modes_line_is_dragged_follows_the_heart_and_is_saved(fetal, tmp_p
     reach = np.linalg.norm(fetal.marker("m_mode")[0] - fetal.marker("handles")[0])
     np.testing.assert_allclose(reach, np.linalg.norm(target - centre), atol=0.6)
     fetal.save_close_and_reopen(tmp_path / "scene.mrb")
+    np.testing.assert_array_equal(fetal.logic.mMode(), dragged)
+
+    # The summary takes the line to a study's report, and back to whoever opens the case next.
+    fetal.logic.export(tmp_path / "exported")
+    summary = json.loads((tmp_path / "exported" / "summary.json").read_text())
+    fetal.reading.edit(m_mode_line=None)
+    export.restore(fetal.reading, fetal.reading.track, summary)
     np.testing.assert_array_equal(fetal.logic.mMode(), dragged)
 
     view = fetal.shell.views["Red"]

@@ -68,4 +68,4 @@ class Fetal(Kind):
     def overlay(self, recording: Cine, track: FetalTrack, summary: Summary) -> "Overlay":
         from echotrack.report.fetal_overlay import FetalOverlay
 
-        return FetalOverlay(recording, track)
+        return FetalOverlay(recording, track, summary["settings"].get("m_mode_line"))

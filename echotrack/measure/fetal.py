@@ -1,7 +1,6 @@
 """Measurements from a fetal track."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from echotrack.tracks import HIDDEN, OBSCURED, FetalTrack
 
 NO_HEART = "No heart was found. If there is one, mark its centre on a frame and track again."
 M_MODE_SAMPLES = 256
+NOWHERE = -9.0  # pixels
 # An M-mode line's ends, top first: each in radii towards the apex, then to the heart's left. This one is slanted by
 # 35 degrees, so that it crosses a ventricle and the opposite atrium.
 USUAL_LINE = (1.15, 0.8, -1.15, -0.8)
@@ -132,7 +132,8 @@ def _best_frame(track: FetalTrack, rows: np.ndarray) -> int:
 
 def m_mode(cine: Cine, track: FetalTrack, line: Sequence[float] = USUAL_LINE) -> np.ndarray:
     """(samples, frames) uint8 along a line that moves with the heart. Black where the heart is hidden."""
-    return np.column_stack(list(map(MMode(track, cine.pixel_aspect, line).line, cine.frames, cine.frame_numbers)))
+    ends = MMode(track, cine.pixel_aspect, line).ends_on(cine.frame_numbers.tolist())
+    return grey_between(ends, cine.frames, cine.frames.shape[1:])
 
 
 class MMode:
@@ -148,10 +149,8 @@ class MMode:
             for angle in (angles, angles + np.pi / 2)
         )
         self._left = np.where(heart.mirrored == 1, -left, left)
-        self.ends = {
-            frame: self._centres[row] + np.reshape(line, (2, 2)) @ [self._apex[row], self._left[row]]
-            for frame, row in self._rows.items()
-        }
+        ends = self._centres + np.reshape(line, (2, 2)) @ [self._apex, self._left]
+        self.ends = dict(zip(self._rows, ends.T, strict=True))
 
     def in_heart(self, number: int, position: complex) -> list[float]:
         """A position on frame `number`, in radii towards the apex and to the heart's left."""
@@ -159,20 +158,30 @@ class MMode:
         axes, offset = np.array([self._apex[row], self._left[row]]), position - self._centres[row]
         return list(np.linalg.solve([axes.real, axes.imag], [offset.real, offset.imag]))
 
+    def ends_on(self, numbers: Iterable[int]) -> np.ndarray:
+        """(frames, 2), top first. Where there is no heart, they lie outside the picture."""
+        return np.array([self.ends.get(number, (NOWHERE, NOWHERE)) for number in numbers], complex)
+
     def line(self, frame: np.ndarray, number: int) -> np.ndarray:
         """(M_MODE_SAMPLES,) uint8, from the (rows, cols) uint8 picture of frame `number`."""
-        if number not in self.ends:
-            return np.zeros(M_MODE_SAMPLES, np.uint8)
-        top, bottom = self.ends[number]
-        points = np.linspace(top, bottom, M_MODE_SAMPLES)
-        return _grey_at(frame, points.real, points.imag)
+        return grey_between(self.ends_on([number]), [frame], frame.shape)[:, 0]
 
 
-def _grey_at(frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Bilinear, and black outside. Slicer's process has no OpenCV, and SciPy takes a quarter of a second to load."""
-    grey = np.zeros(len(x))
-    for column, row in product((np.floor(x), np.floor(x) + 1), (np.floor(y), np.floor(y) + 1)):
-        inside = (column >= 0) & (column < frame.shape[1]) & (row >= 0) & (row < frame.shape[0])
-        weights = (1 - np.abs(x - column)) * (1 - np.abs(y - row))
-        grey[inside] += weights[inside] * frame[row[inside].astype(int), column[inside].astype(int)]
-    return np.round(grey).astype(np.uint8)
+def grey_between(ends: np.ndarray, frames: Iterable[np.ndarray], shape: Sequence[int]) -> np.ndarray:
+    """(M_MODE_SAMPLES, frames) uint8 from `frames` of `shape` (rows, cols), by bilinear sampling; black outside them.
+
+    Slicer's process has no OpenCV, and SciPy takes a quarter of a second to load.
+    """
+    points = np.linspace(*ends.T.astype(np.complex64), M_MODE_SAMPLES, axis=1, dtype=np.complex64)
+    rows, down = _neighbours(points.imag, shape[0])
+    columns, across = _neighbours(points.real, shape[1])
+    places = zip(frames, rows[:, :, None], columns[:, None], strict=True)
+    corners = np.array([frame[row, column] for frame, row, column in places])
+    return (corners * down[:, :, None] * across[:, None]).sum(axis=(1, 2)).round().astype(np.uint8).T
+
+
+def _neighbours(positions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels (frames, 2, samples) on either side of `positions` (frames, samples), and their weights."""
+    pixels = np.clip(np.floor(positions)[:, None] + np.float32([[0], [1]]), -1, size)
+    weights = (1 - np.abs(positions[:, None] - pixels)) * ((pixels >= 0) & (pixels < size))
+    return pixels.clip(0, size - 1).astype(np.int32), weights

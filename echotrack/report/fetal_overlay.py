@@ -1,6 +1,7 @@
 """A cine with the paper's circle and arrow on the heart, and with nothing shown but the scan."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 
 from echotrack.blanking.mask import Blanking
 from echotrack.fetal.image.scan_area import doppler_pane, scan_area
-from echotrack.measure.fetal import MMode
+from echotrack.measure.fetal import USUAL_LINE, MMode
 from echotrack.measure.fetal_structures import FourChambers
 from echotrack.measure.measurement import Summary
 from echotrack.recordings import Cine
@@ -23,7 +24,7 @@ LONGEST_SIDES = 520, 660  # pixels, of one pane and of two
 
 
 class FetalOverlay:
-    def __init__(self, cine: Cine, track: FetalTrack) -> None:
+    def __init__(self, cine: Cine, track: FetalTrack, m_mode_line: Sequence[float] | None = None) -> None:
         self.cine, self.track = cine, track
         self._rows = {frame - cine.first_frame: row for row, frame in enumerate(track.frame.tolist())}
         areas = _scan_areas(cine, track)
@@ -34,7 +35,7 @@ class FetalOverlay:
         zoom = LONGEST_SIDES[len(areas) - 1] / max(width, height * cine.pixel_aspect)
         self._size = max(1, round(width * zoom)), max(1, round(height * cine.pixel_aspect * zoom))
         self._corner, self._zoom = np.array([left, top]), np.array(self._size) / (width, height)
-        self._m_mode, self._lines = MMode(track, cine.pixel_aspect), list[np.ndarray]()
+        self._m_mode, self._lines = MMode(track, cine.pixel_aspect, m_mode_line or USUAL_LINE), list[np.ndarray]()
         self._structures = StructureDrawing(track, cine.pixel_aspect, self.to_picture)
 
     def picture(self, index: int) -> np.ndarray:

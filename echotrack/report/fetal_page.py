@@ -91,8 +91,9 @@ def _methods(summary: Summary, is_clip: bool) -> str:
         sentences += ["One path through the whole clip was then chosen from their proposals."] * is_clip
         if summary["end_diastole_frames"]:
             sentences.append(
-                "Beats were timed from the repetition of the heart's picture, and random forests on "
-                "rotation-invariant features [1] placed end-diastole and end-systole within them."
+                "Beats were timed from the repetition of the heart's picture. End-diastole and end-systole were "
+                "placed by the ventricles' area, from optical flow through the mean beat, and by random forests on "
+                "rotation-invariant features [1]."
             )
     if summary["beats"] and summary["heart_rate_bpm"]:
         sentences.append(f"The heart rate is from the mean length of {counted(len(summary['beats']), 'whole beat')}.")

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from echotrack.scene.reading import Reading
 
 OPTIONS = ("spacing", "fps", "frames", "radius")
-OWN = (*OPTIONS, "key_frames", "anchors_changed_since_tracking")  # settings that the reading's state holds afresh
+# Settings that the reading's state holds afresh.
+OWN = (*OPTIONS, "key_frames", "m_mode_line", "anchors_changed_since_tracking")
 
 
 def summary_of(reading: "Reading[Any]") -> dict[str, Any]:
@@ -32,6 +33,8 @@ def summary_of(reading: "Reading[Any]") -> dict[str, Any]:
         settings["anchors_changed_since_tracking"] = True
     if reading.key_frames:
         settings["key_frames"] = reading.key_frames
+    if state.m_mode_line:
+        settings["m_mode_line"] = state.m_mode_line
     summary = build_summary(
         reading.kind, reading.measured if reading.summary else reading.track, reading.excerpt, None, settings
     )
@@ -57,6 +60,7 @@ def restore(reading: "Reading[Any]", track: Any, summary: Summary | None) -> Non
             provenance={"settings": settings, "model": summary["model"]},
             options=options,
             key_frames=settings.get("key_frames") or {},
+            m_mode_line=settings.get("m_mode_line"),
         )
     )
 
