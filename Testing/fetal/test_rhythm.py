@@ -72,6 +72,17 @@ def test_other_lengths_and_starts_are_right_too(pane, kind):
         assert_regular(summarise(timed(pane, *clips.random_export(kind, rng))))
 
 
+def test_a_loop_that_falls_short_of_a_beat_or_runs_over_it_is_not_taken_for_one(real_data):
+    cine = echotrack.read_cine(real_data / "fetal" / "clips" / "loop_c.mp4").excerpt((0, 49))
+    cine = replace(cine, frames=np.asarray(cine.frames))
+    route = fetal.track(cine)
+    lengths = [
+        summarise(timed((cine, route), np.tile(np.arange(count), 2)))["frames_per_beat"] for count in (30, 36, 40, 44)
+    ]
+    assert lengths[2] == 40
+    assert all(length is None or abs(length - 40) < 1.5 for length in lengths)
+
+
 def test_a_compressed_loop_is_still_a_loop(pane):
     cine, route = pane
     frames = np.tile(np.arange(41), 3)

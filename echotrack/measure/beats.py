@@ -16,6 +16,7 @@ ERRATIC_SHARE = 0.1  # of steps that run backwards, beyond which phases give no 
 GAP_OVER_MEDIAN, GAP_OVER_LONG = 2.5, 1.5
 SHORTEST_LOOP = 5  # frames, and the fewest of them that must be seen again
 SEAM_TOLERANCE = 0.2  # of a frame's step in phase, within which a loop's end runs on into its start
+LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
 POSSIBLE_BPM = (40, 320)
 LEAST_FPS = 7.0  # true frames a second; with fewer, a normal beat has under three frames and passes for a slow one
 

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from echotrack.measure.beats import LEAST_FPS, POSSIBLE_BPM, Run, after_gaps, beats, loop_frames, runs, times_at
+from echotrack.measure.beats import (
+    LEAST_FPS,
+    LEAST_OVERLAP,
+    POSSIBLE_BPM,
+    Run,
+    after_gaps,
+    beats,
+    loop_frames,
+    runs,
+    times_at,
+)
 from echotrack.measure.measurement import of_known
 from echotrack.tracks import HIDDEN, FetalTrack
 
@@ -10,7 +20,6 @@ USUAL_BPM = (100, 180)  # outside these, a wrong frame rate is likelier than a s
 FEW_BEATS = 12  # the two ends of fewer whole beats than this are too noisy a measure of an even rhythm
 NEARLY_THERE = 0.04  # cycles: half a frame at 30 frames a second
 LEFT_OVER = 2 / 3  # of an odd beat's excess, at most, once its neighbours have made it good
-LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
 
 CHECK_FRAME_RATE = "A video's frame rate is often not the scanner's: check it, and give the true one."
 
@@ -105,7 +114,9 @@ class Rhythm:
         if loop := self.loop or track.findings.get("loop_frames"):
             sentences.append(f"The clip repeats a loop of {loop} frames, whose beats are counted once.")
             if len(self.beats) == 1 and self._fills_the_loop():
-                sentences.append("The loop was taken to be exactly one beat.")
+                sentences.append(
+                    f"It was taken to be exactly one beat: each frame more or less would be {1 / loop:.0%} of the rate."
+                )
         if any(beat["irregular"] is None for beat in self.beats):
             sentences.append("Some beats seem uneven where the pictures are not clear: check them on the M-mode.")
         lost_frames = np.isfinite(track.confidence).any() and after_gaps(track.time_s).any()

@@ -75,7 +75,9 @@ def local_periods(
     least_score = -np.inf
     is_part = (np.abs(period / periods - 2) < 0.3) | (np.abs(period / periods - 3) < 0.3)
     may_be_group = period > SHORTEST_GROUP and overall.max() > 0
-    if may_be_group and (overall[is_part].max() > PART_SCORE * overall.max() or _holds_two_beats(distances, period)):
+    if may_be_group and (
+        overall[is_part].max(initial=0) > PART_SCORE * overall.max() or _holds_two_beats(distances, period)
+    ):
         period, limits, least_score = period / 2, (limits[0], 0.7 * period), overall.max()
     periods, scores = period_scores(distances, limits, max(WINDOW_FRAMES, WINDOW_BEATS * period))
     costs = RATE_CHANGE_COST * np.abs(np.log(periods[:, None] / periods))

@@ -20,7 +20,9 @@ FREEZE_OVER_USUAL = 1.5  # times the hold that nine pictures in ten keep within
 CUT_OVER_USUAL = 2.0  # times the step that nine nearby ones in ten keep within
 NEARBY_STEPS = 41
 SMOOTH_SEAM = 0.8  # of the greatest difference within a loop: two frames of twelve in a real beat differ by less
-OVERSHOOT = 0.7  # of the seam's difference: an end this like the second or third frame has gone past the first
+SEAM_OVER_STEP = 1.45  # times the longest step within it: a beat later, the speckle has changed too
+BETTER_JOIN = 0.8  # of the seam's difference: an end this like another picture belongs beside that one
+FEWEST_PICTURES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +92,13 @@ def loop_length(clip: Clip) -> int:
     return count
 
 
-def runs_round(clip: Clip, poses: np.ndarray) -> bool:
-    """Whether the last of the clip's first frames, one for each of `poses` (frames, 4), leads on to the first."""
-    patches = within(heart_patches(close_ups(clip, np.arange(len(poses)), poses)), WHOLE_HEART)
-    distances = np.array([np.linalg.norm(patches - patch, axis=1) for patch in patches])
-    seam, overshoot = distances[-1, 0], distances[-1, 1:3].min()
-    return bool(seam < SMOOTH_SEAM * distances.max() and overshoot > OVERSHOOT * seam)
+def runs_round(clip: Clip, frames: np.ndarray, poses: np.ndarray) -> bool:
+    """Whether the last of a loop's fresh `frames` leads on to the first, as any of them does to the next."""
+    if len(frames) < FEWEST_PICTURES:
+        return False
+    patches = within(heart_patches(close_ups(clip, frames, poses)), WHOLE_HEART)
+    distances, half = np.array([np.linalg.norm(patches - patch, axis=1) for patch in patches]), len(frames) // 2
+    seam, longest_step = distances[-1, 0], np.diagonal(distances, 1).max()
+    other_joins = np.r_[distances[-1, 1:half], distances[0, half:-1]]
+    is_small = seam < min(SMOOTH_SEAM * distances.max(), SEAM_OVER_STEP * longest_step)
+    return bool(is_small and other_joins.min() > BETTER_JOIN * seam)

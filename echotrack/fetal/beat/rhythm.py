@@ -11,7 +11,7 @@ from echotrack.fetal.beat.playback import Playback, loop_length, runs_round
 from echotrack.fetal.beat.stretches import timed_stretches, unclear_frames
 from echotrack.fetal.image.clip import Clip
 from echotrack.fetal.model.model import Model
-from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, LEAST_FPS, POSSIBLE_BPM, rate_over_beat
+from echotrack.measure.beats import DOUBTFUL_CONFIDENCE, LEAST_FPS, LEAST_OVERLAP, POSSIBLE_BPM, rate_over_beat
 
 UNCLEAR_CONFIDENCE = 0.9 * DOUBTFUL_CONFIDENCE
 WHOLE_BEATS_TOLERANCE = 0.07  # beats, between a short loop's length and one or two of them
@@ -68,7 +68,7 @@ class RhythmFinder:
                 cycles = np.interp(own, *through_marks(stretch.timing, marks.within(stretch)))
                 if beats.aligned[stretch.pictures].any():
                     phases[stretch.frames] = 2 * np.pi * (cycles % 1)
-                if np.ptp(cycles) >= 1:
+                if np.ptp(cycles) >= 1 + LEAST_OVERLAP:
                     rates[stretch.frames] = rate_over_beat(cycles, cycles, own)
         first_pass = np.arange(len(self.clip)) % length
         limits = np.where(unclear, UNCLEAR_CONFIDENCE, 1)
@@ -87,7 +87,7 @@ class RhythmFinder:
         length = self._length
         once = of_first(length)
         may_close = length < len(self.clip) and (once.beats is None or whole_beats(once.beats))
-        if may_close and runs_round(self.clip, poses[:length]):
+        if may_close and runs_round(self.clip, np.flatnonzero(once.playback.fresh), poses):
             playback, beats, _ = of_first(3 * length)
             if beats is not None and whole_beats(beats) and not beats.cuts[1:].any():
                 return Sighting(playback, beats, whole_beats(beats))
