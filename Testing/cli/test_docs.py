@@ -31,7 +31,7 @@ def users_folder(tmp_path, monkeypatch):
     hinges.rows(hinges.frame == 4).all_anchored().save("hinges.csv")
     for kind in ("fetal", "tee"):
         phantoms = [small_phantom(kind, seed) for seed in (1, 2)]
-        monkeypatch.setattr(getattr(echotrack, kind), "phantom", lambda seed, both=phantoms: both[seed % 2])
+        monkeypatch.setattr(getattr(echotrack, kind), "phantom", lambda seed, both=phantoms, **_: both[seed % 2])
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -25,16 +25,12 @@ def seeds_drawn(monkeypatch):
     seeds = []
     for kind in ("fetal", "tee"):
         small = small_phantom(kind)
-        monkeypatch.setattr(
-            getattr(echotrack, kind), "phantom", lambda seed, small=small, **_: seeds.append(seed) or small
-        )
+        monkeypatch.setattr(getattr(echotrack, kind), "phantom", lambda seed, small=small: seeds.append(seed) or small)
     return seeds
 
 
-def test_the_demo_writes_a_track_and_an_animated_overlay_of_each_kind(tmp_path, seeds_drawn, capsys):
-    assert (
-        run("demo", "--out", tmp_path, "--threads=2") == 0
-    )  # TEE then has a process of its own, and its whole phantom
+def test_the_demo_writes_a_track_and_an_animated_overlay_of_each_kind(tmp_path, capsys):
+    assert run("demo", "--out", tmp_path, "--threads=2") == 0
     said = capsys.readouterr().out
     assert re.search(r"TAPSE: \d", said)
     assert re.search(r"Annulus area, mid-systole: \d", said)
