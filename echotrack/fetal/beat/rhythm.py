@@ -78,6 +78,8 @@ class RhythmFinder:
     def _sighting(self, poses: np.ndarray, views: np.ndarray, oriented: np.ndarray) -> Sighting:
         def of_first(count: int) -> Sighting:
             playback = Playback.of(self.clip, poses[:count])
+            if count == length < len(self.clip):
+                playback = playback.with_seam(self.clip, poses)
             return Sighting(playback, find_beats(self._evidence, playback, poses, views[:count], oriented[:count]))
 
         def whole_beats(beats: Beats) -> int:
@@ -87,7 +89,7 @@ class RhythmFinder:
         length = self._length
         once = of_first(length)
         may_close = length < len(self.clip) and (once.beats is None or whole_beats(once.beats))
-        if may_close and runs_round(self.clip, np.flatnonzero(once.playback.fresh), poses):
+        if may_close and runs_round(self.clip, once.playback, poses):
             playback, beats, _ = of_first(3 * length)
             if beats is not None and whole_beats(beats) and not beats.cuts[1:].any():
                 return Sighting(playback, beats, whole_beats(beats))
