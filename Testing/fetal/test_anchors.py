@@ -72,3 +72,13 @@ def test_a_small_drag_leaves_the_beats_as_they_were(sweep):
     assert track.x_px[frame + 3] > plain.x_px[frame + 3] + 0.15 * plain.radius_px[frame]
     assert np.isfinite(plain.phase_rad).any()
     np.testing.assert_array_equal(track.phase_rad, plain.phase_rad)
+
+
+def test_one_true_phase_makes_no_other_frame_worse(sweep):
+    seed, truth, tracker, plain = sweep
+    timed = np.isfinite(plain.phase_rad + truth.phase_rad)
+    for frame in np.random.default_rng(seed).choice(np.flatnonzero(timed), 3, replace=False):
+        track = tracker.track(FetalTrack.from_columns(frame, phase_rad=truth.phase_rad[frame]).all_anchored())
+        others = timed & (truth.frame != frame)
+        before, after = (np.abs(np.angle(np.exp(1j * (one.phase_rad - truth.phase_rad)))) for one in (plain, track))
+        assert after[others].mean() < before[others].mean() + 0.01

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 from benchmarks import rhythm_clips as clips
@@ -83,13 +84,27 @@ def test_a_loop_that_falls_short_of_a_beat_or_runs_over_it_is_not_taken_for_one(
     assert all(length is None or abs(length - 40) < 1.5 for length in lengths)
 
 
-def test_a_compressed_loop_is_still_a_loop(pane):
+def compressed(pane, frames, fps, path):
     cine, route = pane
-    frames = np.tile(np.arange(41), 3)
-    export = clips.exported(cine, frames)
-    noise = np.random.default_rng(0).integers(-3, 4, export.frames.shape, np.int8)
-    noisy = replace(export, frames=np.clip(export.frames + noise, 0, 255).astype(np.uint8))
-    assert summarise(clips.KnownRoute(noisy, route.rows(frames)).track())["beat_count"] <= 3
+    with av.open(path, "w") as video:
+        stream = video.add_stream("libx264", fps, {"crf": "26", "preset": "veryfast"}, width=328, height=320)
+        for frame in frames:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(cine.frames[frame, :320], "gray")))
+        video.mux(stream.encode())
+    return summarise(clips.KnownRoute(echotrack.read_cine(path), route.rows(frames)).track())
+
+
+def test_a_compressed_loop_is_still_a_loop_wherever_it_starts(pane, tmp_path):
+    summary = compressed(pane, np.tile(np.arange(30, 80), 3)[17:], 30, tmp_path / "loop.mp4")
+    assert summary["loop_frames"] == 50
+    assert 1 <= summary["beat_count"] <= 3
+    assert not any(0 < 33 - beat["end_diastole_frame"] < beat["length_frames"] for beat in summary["beats"])
+
+
+def test_a_compressed_export_at_twice_the_frame_rate_has_no_freezes(pane, tmp_path):
+    summary = compressed(pane, np.repeat(np.arange(70), 2), 60, tmp_path / "doubled.mp4")
+    assert_regular(summary)
+    assert summary["beat_count"] >= 4
 
 
 def test_a_scrolling_strip_under_the_image_changes_nothing(pane):
@@ -131,7 +146,7 @@ def test_reported_files_with_lost_frames_give_their_true_rate(real_data, name):
 def test_the_real_loops_meet_their_labels_and_two_waves_of_filling_are_no_atrial_rate(real_data):
     misses = []
     for _, labels, summary in clips.real_loops(real_data):
-        assert summary["frames_per_beat"] == pytest.approx(np.diff(labels["end_diastole_frames"]).mean(), abs=1.5)
+        assert summary["frames_per_beat"] == pytest.approx(40, abs=0.1)  # each is one beat, played again and again
         assert summary["atrial_frames_per_beat"] is None
         misses += clips.loop_misses(labels, summary)
     assert np.mean(np.less_equal(misses, 3)) >= 0.85
@@ -143,10 +158,12 @@ def test_the_real_loops_meet_their_labels_and_two_waves_of_filling_are_no_atrial
 )
 def test_each_uneven_beat_is_timed_within_20_ms(rhythm, rate, count, irregular):
     cine, truth = clips.four_chambers(fetal.TEST_SEEDS[2], rhythm=rhythm, rate_bpm=rate, frame_count=count)
-    track = clips.KnownRoute(cine, truth).track()
+    route = clips.KnownRoute(cine, truth)
+    track = route.track()
     assert np.abs(np.diff(clips.landmark_errors_ms(truth, track, 0))).max() < 20
     assert summarise(track)["irregular_beat_count"] == summarise(truth)["irregular_beat_count"] >= irregular
     assert summarise(track)["atrial_rate_bpm"] is None
+    assert_true_marks_do_no_harm(truth, route, 6)
 
 
 @pytest.mark.parametrize(
@@ -160,12 +177,14 @@ def test_each_uneven_beat_is_timed_within_20_ms(rhythm, rate, count, irregular):
 )
 def test_slow_and_fast_hearts_and_atria_that_beat_faster(rhythm, rate, count, atrial):
     cine, truth = clips.four_chambers(fetal.TEST_SEEDS[2], rhythm=rhythm, rate_bpm=rate, frame_count=count)
-    track = clips.KnownRoute(cine, truth).track()
+    route = clips.KnownRoute(cine, truth)
+    track = route.track()
     summary = summarise(track)
     assert summary["heart_rate_bpm"] == pytest.approx(summarise(truth)["heart_rate_bpm"], rel=0.02)
     assert max(np.abs(clips.landmark_errors_ms(truth, track, phase)).mean() for phase in (0, np.pi)) < 40
     assert atrial[0] < summary["atrial_rate_bpm"] < atrial[1] if atrial else summary["atrial_rate_bpm"] is None
     assert not summary["check_frame_rate"]
+    assert_true_marks_do_no_harm(truth, route, 6)
 
 
 @pytest.fixture(scope="module")
@@ -182,6 +201,12 @@ def test_a_frozen_picture_has_no_rate_and_says_why(steady, method):
     assert summary["found"]
     assert [summary[name] for name in ("heart_rate_bpm", "frames_per_beat", "irregular_beat_count")] == [None] * 3
     assert "no rate" in summary["unknown"]["heart_rate_bpm"]
+
+
+def test_a_still_has_no_count_of_irregular_beats(steady):
+    summary = summarise(timed(steady[:2], np.zeros(1, int)))
+    assert (summary["heart_rate_bpm"], summary["irregular_beat_count"]) == (None, None)
+    assert "single frame" in summary["unknown"]["heart_rate_bpm"]
 
 
 @pytest.mark.parametrize("count", [14, 25, 80])
@@ -205,16 +230,34 @@ def phase_errors(truth, track):
     return np.abs(np.angle(np.exp(1j * (track.phase_rad - truth.phase_rad))))
 
 
-def test_a_true_phase_mark_anywhere_makes_the_other_frames_no_worse(steady):
-    _, truth, route = steady
+def assert_true_marks_do_no_harm(truth, route, random_marks):
     true, plain = summarise(truth), route.track()
-    random = np.random.default_rng(0).choice(len(truth), 20, replace=False)
+    random = np.random.default_rng(0).choice(len(truth), random_marks, replace=False)
     for frame in [*true["end_diastole_frames"], *true["end_systole_frames"], *random]:
         track = route.track({frame: truth.phase_rad[frame]})
         others = truth.frame != frame
         assert phase_errors(truth, track)[frame] < 0.002
         assert phase_errors(truth, track)[others].mean() < phase_errors(truth, plain)[others].mean() + 0.005
-        assert summarise(track)["irregular_beat_count"] == 0
+        assert summarise(track)["irregular_beat_count"] == true["irregular_beat_count"]
+
+
+def test_a_true_phase_mark_anywhere_makes_the_other_frames_no_worse(steady):
+    assert_true_marks_do_no_harm(*steady[1:], 20)
+
+
+@pytest.mark.parametrize("kind", ["cut", "loop"])
+def test_cuts_and_loops_of_any_length_and_start_keep_the_true_rate(steady, kind):
+    cine, truth, _ = steady
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        start, middle = rng.integers(10), rng.integers(55, 65)
+        rest = (
+            np.tile(np.arange(start, middle), 2)
+            if kind == "loop"
+            else np.arange(middle + rng.integers(6, 16), len(truth))
+        )
+        frames = np.r_[start:middle, rest]
+        assert_regular(summarise(timed((cine, truth), frames)), truth.heart_rate_bpm[frames].mean())
 
 
 @pytest.mark.parametrize("early", [-2, 2])
