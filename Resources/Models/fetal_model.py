@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from fetal_stills import JUMBLED, UNCHANGED, heart_case, no_heart_case, training_chests
+from fetal_stills import JUMBLED, SHOW_A_HEART, UNCHANGED, heart_case, no_heart_case, training_chests
 
 from echotrack.cases import Case
 from echotrack.fetal import phantom
@@ -27,8 +27,6 @@ PHANTOMS, PHANTOM_SIZE = 800, (400, 300)
 FRAMES_OF_A_CASE = 2
 MIXTURE_DESCRIPTORS = 50_000
 PARAMETERS = TrainingParameters(forests=ForestParameters(samples_per_view=12_000), find_scan_area=False)
-# Filed as abdomens, but they are chests (model-labelled).
-SHOW_A_HEART = [f"training_abdomen_{number:03}" for number in (35, 39, 97, 120)]
 # Each chest gets one plane from each of these, in turn.
 GRAFTS = [
     ("4C", JUMBLED),

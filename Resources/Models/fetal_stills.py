@@ -21,6 +21,8 @@ RADIUS_PX = 40  # stills are shrunk to this, which is finer than the method look
 GRAFT_REACH, CHEST_REACH = 2.0, 3.6  # radii from the crux: of what is grafted, and of what is kept of the still
 UNCHANGED, JUMBLED = "as it is", "jumbled"
 CHEST_POSES = Path(__file__).with_name("chest_poses.csv")
+# Filed as abdomens, but they are chests (model-labelled).
+SHOW_A_HEART = [f"training_abdomen_{number:03}" for number in (35, 39, 97, 120)]
 SURE_LEAN = np.radians(9)  # of the apex in the chest: a smaller one does not tell the mirroring
 
 

@@ -5,12 +5,21 @@ It needs PyTorch, onnx, safetensors and huggingface_hub. Only training stills ar
 
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
-from finder_scenes import LARGE_RADII_PX, RADII_PX, SIZE, UNKNOWN, Scene, phantom_stills, picture, read_stills
+from finder_scenes import (
+    LARGE_RADII_PX,
+    RADII_PX,
+    SIZE,
+    UNKNOWN,
+    Scene,
+    grafted_stills,
+    phantom_stills,
+    picture,
+    read_stills,
+)
 from mobilenet import CHANNELS, MobileNet, export
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +27,7 @@ from torch.nn import functional
 from echotrack.io.models import BUNDLED
 
 SEED = 2017
-BATCH = 16
+STEPS, BATCH = 3000, 16
 LEARNING_RATES = (1e-3, 3e-3)  # at their peak: of the pretrained layers, and of the head
 WIDTH = 48  # channels in the head
 STRIDE = 8
@@ -26,20 +35,12 @@ USUAL_RADIUS_PX = 24
 HEART_SHARE = 0.56  # of the stills that are drawn
 CORE, RIM = 0.5, 1.1  # radii: cells within the first are heart, those beyond the second are not
 CELLS = torch.arange(SIZE // STRIDE) * STRIDE + (STRIDE - 1) / 2
-
-
-class Stage(NamedTuple):
-    steps: int
-    cycle: int  # the steps in which the learning rates would rise and fall back to nothing
-    pace: float  # times LEARNING_RATES
-    large_every: int  # one picture in so many is of a heart that fills it, or of other tissue as magnified; 0 for none
-    seed: int
-
-
-ON_REAL_STILLS = Stage(1000, 2200, 1.0, 0, SEED)  # it stops at a high rate, which the next stage brings down
-WITH_PHANTOMS = Stage(700, 700, 0.6, 4, SEED + 1)
-HEART_PLANES = ("3V", "LVOT", "3V", "4C", "RVOT", "3V", "short axis", "two chambers")
-PHANTOM_HEARTS, PHANTOM_OTHERS, FIRST_PHANTOM = 96, 70, 50_000  # the test phantoms' seeds lie far above
+LARGE_EVERY = 5  # one picture in so many is of a heart that fills it, or of other tissue as magnified
+# No real still shows an outflow view or an empty chest. These planes are simulated, whole and in real chests.
+HEART_PLANES = ("3V", "LVOT", "3VT", "4C", "RVOT", "3VV", "short axis", "aortic outflow", "3V", "two chambers")
+GRAFTED_PLANES = ("3VV", "RVOT", "aortic outflow", "neck", "3VT", "short axis", "RVOT", "arch", "neck", "two chambers")
+PHANTOM_HEARTS, PHANTOM_OTHERS, GRAFTS = 120, 120, 160
+FIRST_PHANTOM = 50_000  # the test phantoms' seeds lie far above
 
 
 class Finder(nn.Module):
@@ -95,18 +96,17 @@ def losses(maps: Tensor, scenes: list[Scene]) -> Tensor:
     )
 
 
-def train(finder: Finder, hearts: list[Scene], others: list[Scene], stage: Stage) -> None:
+def train(finder: Finder, hearts: list[Scene], others: list[Scene]) -> None:
     """Stills without a heart are drawn more often the more they mislead."""
-    rng = np.random.default_rng(stage.seed)
+    rng = np.random.default_rng(SEED)
     pretrained = [parameter for parameter in finder.backbone.parameters() if parameter.requires_grad]
     head = [parameter for name, parameter in finder.named_parameters() if not name.startswith("backbone")]
     optimiser = torch.optim.AdamW([{"params": pretrained}, {"params": head}], weight_decay=0.02, fused=True)
-    rates = [stage.pace * rate for rate in LEARNING_RATES]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, total_steps=stage.cycle, pct_start=0.08)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, list(LEARNING_RATES), total_steps=STEPS, pct_start=0.08)
     difficulty, recent = np.ones(len(others)), []
-    radii = [LARGE_RADII_PX if stage.large_every and row % stage.large_every == 1 else RADII_PX for row in range(BATCH)]
+    radii = [LARGE_RADII_PX if row % LARGE_EVERY == 1 else RADII_PX for row in range(BATCH)]
     finder.train().to(memory_format=torch.channels_last)
-    for step in range(stage.steps):
+    for step in range(STEPS):
         with_heart = rng.integers(len(hearts), size=round(HEART_SHARE * BATCH))
         chances = difficulty + difficulty.mean() / 2
         without = rng.choice(len(others), BATCH - len(with_heart), p=chances / chances.sum())
@@ -122,27 +122,26 @@ def train(finder: Finder, hearts: list[Scene], others: list[Scene], stage: Stage
         difficulty[without] += 0.25 * (loss[len(with_heart) :].detach().numpy() - difficulty[without])
         recent.append(loss.mean().item())
         if step % 100 == 99:
-            print(f"step {step + 1} of {stage.steps}: loss {np.mean(recent[-100:]):.3f}", flush=True)
+            print(f"step {step + 1} of {STEPS}: loss {np.mean(recent[-100:]):.3f}", flush=True)
 
 
-def with_phantoms(hearts: list[Scene], others: list[Scene]) -> tuple[list[Scene], list[Scene]]:
-    return (
-        hearts + phantom_stills(HEART_PLANES, PHANTOM_HEARTS, FIRST_PHANTOM),
-        others + phantom_stills(("abdomen", "neck"), PHANTOM_OTHERS, FIRST_PHANTOM + PHANTOM_HEARTS),
-    )
+def training_stills(data: Path) -> tuple[list[Scene], list[Scene]]:
+    """Those with a heart, and those without."""
+    real_hearts, real_others = read_stills(data, "training")
+    simulated = [
+        *phantom_stills(HEART_PLANES, PHANTOM_HEARTS, FIRST_PHANTOM),
+        *phantom_stills(("abdomen", "neck"), PHANTOM_OTHERS, FIRST_PHANTOM + PHANTOM_HEARTS),
+        *grafted_stills(data, GRAFTED_PLANES, GRAFTS, FIRST_PHANTOM),
+    ]
+    stills = real_hearts + real_others + simulated
+    return [still for still in stills if still.has_heart], [still for still in stills if not still.has_heart]
 
 
-def seeded_finder() -> Finder:
+if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     cv2.setNumThreads(1)
     torch.manual_seed(SEED)
-    return Finder()
-
-
-if __name__ == "__main__":
-    network = seeded_finder()
-    real = read_stills(Path(sys.argv[1]), "training")
-    train(network, *real, ON_REAL_STILLS)
-    train(network, *with_phantoms(*real), WITH_PHANTOMS)
+    network = Finder()
+    train(network, *training_stills(Path(sys.argv[1])))
     export(network, SIZE, BUNDLED / "finder.onnx")

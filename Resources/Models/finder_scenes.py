@@ -6,8 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from fetal_stills import RADIUS_PX, SHOW_A_HEART, heart_case, training_chests
 
 from echotrack.fetal.phantoms import phantom
+from echotrack.recordings import Cine
+from echotrack.tracks import FetalTrack
 
 SIZE = 128  # pixels along a picture's side
 RADII_PX = (6.0, 80.0)  # from a heart that is barely resolved to one that overfills the picture
@@ -15,8 +18,6 @@ LARGE_RADII_PX = (34.0, 70.0)
 CLOSE_RADII_PX = (18.0, 34.0)  # as in a close look, which a third of the pictures imitate
 STORED_HEIGHT = 330
 CHEST_LABELS = Path(__file__).with_name("chest_labels.csv")
-# Filed as abdomens, but they are chests (model-labelled).
-SHOW_A_HEART = [f"training_abdomen_{number:03}" for number in (35, 39, 97, 120)]
 UNKNOWN = 128  # in a trunk mask, between 0 outside and 255 inside
 PIXELS = (np.arange(SIZE) + 1j * np.arange(SIZE)[:, None]).astype(np.complex64)
 
@@ -81,18 +82,28 @@ def _other_still(path: Path) -> Scene:
 
 
 def phantom_stills(planes: tuple[str, ...], count: int, first_seed: int) -> list[Scene]:
-    """One frame each of phantoms in these planes in turn. No real still shows an outflow view, a neck or the cord."""
-    stills = []
-    for index in range(count):
-        size, plane = (4 * STORED_HEIGHT // 3, STORED_HEIGHT), planes[index % len(planes)]
-        cine, truth = phantom(first_seed + index, size=size, frame_count=2, planes=[plane])
-        image = cine.frames[0]
-        still = Scene(image, np.full_like(image, UNKNOWN), complex(*size) / 2, 0.17 * STORED_HEIGHT, False)
-        if truth.visible[0]:
-            centre = complex(truth.x_px[0], truth.y_px[0])
-            still = replace(still, centre=centre, radius=float(truth.radius_px[0]), has_heart=True)
-        stills.append(still)
-    return stills
+    """One frame each of phantoms in these planes in turn."""
+    size = 4 * STORED_HEIGHT // 3, STORED_HEIGHT
+    drawn = (
+        phantom(first_seed + at, size=size, frame_count=2, planes=[planes[at % len(planes)]]) for at in range(count)
+    )
+    return [_first_frame(cine, truth, 0.17 * STORED_HEIGHT) for cine, truth in drawn]
+
+
+def grafted_stills(data: Path, planes: tuple[str, ...], count: int, first_seed: int) -> list[Scene]:
+    """Real chests, whose hearts are replaced by these planes in turn."""
+    chests = training_chests(data)
+    chosen = enumerate(chests[index] for index in np.linspace(0, len(chests) - 1, count).astype(int))
+    drawn = (heart_case(chest, planes[at % len(planes)], first_seed + at) for at, chest in chosen)
+    return [_first_frame(cine, truth, RADIUS_PX) for cine, truth in drawn]
+
+
+def _first_frame(cine: Cine, truth: FetalTrack, usual_radius: float) -> Scene:
+    image = cine.frames[0]
+    trunk = np.full_like(image, UNKNOWN)
+    if truth.visible[0]:
+        return Scene(image, trunk, complex(truth.x_px[0], truth.y_px[0]), float(truth.radius_px[0]), True)
+    return Scene(image, trunk, complex(*image.shape[::-1]) / 2, usual_radius, False)
 
 
 def picture(

@@ -30,7 +30,8 @@ BEYOND_DOUBT = 4.0  # a close look's log odds that no validation still without a
 PROPOSAL_WEIGHT = 0.2  # its share in a sighting's log odds; the close looks have the rest
 USUAL_RADIUS = 0.15  # over the scan's size
 # Platt's scaling: the weights of the log odds, of `relative_size` and of 1, from `python -m benchmarks fetal_real`.
-CALIBRATION = (1.66, 1.68, -3.36)
+# The offset is 0.3 below that fit, which keeps false hearts under 1% of the validation stills.
+CALIBRATION = (1.55, 0.59, -2.27)
 
 _network = OnnxNetwork(BUNDLED / "finder.onnx")
 _DARKER = (255 * np.linspace(0, 1, 256) ** 1.5).round().astype(np.uint8)
