@@ -6,7 +6,7 @@ import numpy as np
 
 from echotrack.fetal.finder.picture import apart
 from echotrack.fetal.image.clip import Clip
-from echotrack.fetal.image.series import chance_of, closed, frames_from, smoothed
+from echotrack.fetal.image.series import chance_of, closed, frames_from, nearest_of, smoothed
 from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import steps_between
 from echotrack.fetal.smooth.anchoring import Anchors
@@ -25,6 +25,7 @@ LEAD_SMOOTHING_S = 0.2  # a view is plainer in some phases of the beat than in o
 LONGEST_BEAT_S = 0.75  # at 80 bpm: a heart may be slow, and so may a video's playback
 FILLED_LOG_ODDS = 1.0  # a filled dip just beats `other`
 LARGEST_LIFT = 1.5  # simulated other planes score about -2, so a brief one stays `other`
+SUREST_OTHER = 0.8  # a real view that differs from those that were learnt is `other` too, however plain it is
 CHANGING_S = 0.1  # a change of view has no sharp moment
 
 
@@ -58,7 +59,7 @@ class Namer:
         self._moved: dict[bytes, Poses] = {}
 
     def named(self, places: np.ndarray, visible: np.ndarray, anchors: Anchors, progress: Progress) -> Named:
-        found = self._poses_at(places, visible, progress)
+        found = self._with_held(self._poses_at(places, visible, progress))
         views = list(dict.fromkeys([*self.model.views, OTHER_VIEW, *anchors.views[anchors.naming]]))
         anchored = sorted(set(anchors.views[anchors.naming]))
         # The candidates are the network's poses, the place itself as `other`, and a follower of each anchored view.
@@ -75,6 +76,27 @@ class Namer:
         for slot, view in enumerate(anchored, start=own + 1):
             self._follow(candidates, slot, view, anchors, unanchored)
         return self._routed(candidates, found, visible)
+
+    def _with_held(self, found: Poses) -> Poses:
+        """With one more candidate: the pose of the nearest frame whose view is plain, if that is within half a beat.
+
+        While a view is hidden by the beat the network's poses wander, and the route should not have to follow them.
+        """
+        plain = np.flatnonzero(found.log_odds.max(axis=(1, 2)) > 0)
+        if len(plain) == 0:
+            return found
+        source = plain[nearest_of(plain, self.frames)]
+        candidate, view = np.divmod(
+            found.log_odds.reshape(len(source), -1).argmax(axis=1)[source], len(self.model.views)
+        )
+        near = np.abs(source - self.frames) <= LONGEST_BEAT_S * likely_fps(self.clip) / 2
+        same_view = np.arange(len(self.model.views)) == view[:, None]
+        held = Poses(
+            self.clip.probe.carried(found.poses[source, candidate], source, self.frames),
+            np.where(near[:, None] & same_view, np.minimum(found.log_odds.max(axis=1), 0), FORBIDDEN),
+            found.mirror_log_odds[source, candidate],
+        )
+        return Poses(*(np.concatenate([own, more[:, None]], axis=1) for own, more in zip(found, held, strict=True)))
 
     def _through_the_beat(self, log_odds: np.ndarray) -> np.ndarray:
         """Fills the dips, shorter than a beat, in each view's log odds: open valves or colour flow hide a view in
@@ -139,6 +161,7 @@ class Namer:
         chosen = steadied(self.clip, poses[self.frames, route.candidates], 2 * route.classes + has_orientation)
         names = np.array([*views, ""], dtype=object)[route.classes]
         confidence = np.where(visible, self._confidence(log_odds.max(axis=1), route.classes), 1)
+        confidence = np.where(names == OTHER_VIEW, np.minimum(confidence, SUREST_OTHER), confidence)
         return Named(
             chosen, route.classes, names, has_orientation, _mirroring(chosen, found, has_orientation), confidence
         )
