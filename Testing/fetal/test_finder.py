@@ -50,18 +50,35 @@ def test_a_square_keeps_poses_on_their_pixels():
     assert square.to_frame(square.from_frame(pose)) == pytest.approx(pose)
 
 
-@pytest.mark.parametrize(("period", "fps"), [(5, 30), (14, 5), (45, 30)])
-def test_a_beat_is_found_in_frames_whatever_rate_the_video_states(period, fps):
+def swelling_hollow(period, fps=30, drift=0):
+    """140 frames of still tissue, in which a hollow at (70, 50) swells, and drifts this far to and fro."""
     rng = np.random.default_rng(0)
     tissue = 120 + 250 * cv2.GaussianBlur(rng.standard_normal((120, 120)), (0, 0), 2)
-    distance = np.hypot(*(np.indices(tissue.shape) - np.array([50, 70])[:, None, None]))
-    radii = 8 + 2 * np.sin(2 * np.pi * np.arange(140) / period)
-    frames = [tissue * np.clip(distance - radius, 0.2, 1) + rng.normal(0, 4, tissue.shape) for radius in radii]
+    (down, right), frames = np.indices(tissue.shape), []
+    for frame in range(140):
+        distance = np.hypot(right - 70 - drift * np.sin(frame / 7), down - 50)
+        swell = (0.6 if drift else 2) * np.sin(2 * np.pi * frame / period)
+        frames.append(tissue * np.clip(distance - 8 - swell, 0.2, 1) + rng.normal(0, 4, tissue.shape))
     cine = Cine(frames=np.clip(frames, 0, 255).astype(np.uint8)).with_fps(fps)
-    clip = Clip.of(cine, Reduction.of(cine, cine.frames[:1]), 1, silent)
+    return Clip.of(cine, Reduction.of(cine, cine.frames[:1]), 1, silent)
+
+
+def test_a_faint_beat_is_steady_though_its_fetus_drifts_and_drift_alone_is_not():
+    def steady_frames(period):
+        regions = beating_regions(swelling_hollow(period, drift=2.2), 1)
+        return {frame for one in regions if one.steadiness > 0 and one.period < 20 for frame in one.frames}
+
+    assert len(steady_frames(13)) == 140
+    assert not steady_frames(np.inf)
+
+
+@pytest.mark.parametrize(("period", "fps"), [(5, 30), (14, 5), (45, 30)])
+def test_a_beat_is_found_in_frames_whatever_rate_the_video_states(period, fps):
+    clip = swelling_hollow(period, fps)
     region = max(beating_regions(clip, 1), key=lambda region: region.trait("prominence"))
     assert clip.reduction.to_recording(region.place[:2]) == pytest.approx((70, 50), abs=2)
     assert 8 < region.place[3] < 16
+    assert region.period == pytest.approx(period, rel=0.1)
 
 
 def test_the_radius_follows_a_zoom(steady):

@@ -9,6 +9,7 @@ from echotrack.fetal.finder import beat_classifier, picture
 from echotrack.fetal.finder.picture import (
     MOST_HEARTS,
     NOTHING,
+    SAME_THING,
     SURE,
     TILES,
     USUAL_RADIUS,
@@ -29,6 +30,7 @@ CONTINUITY, CONTINUITY_S = 2.0, 2.0  # log odds, and how long they last; set on 
 BEYOND_HELP = 4.0  # log odds from which no beat could change a frame's answer
 HALVINGS = 2  # of the interval between searched frames that disagree
 MOST_BEAT_SUPPORT = 3.0  # log odds that a beat adds to a plausible picture
+MOST_OBJECTION = 3.0  # log odds that a steady pulse unlike a heart's, such as a cord's, takes from a picture
 BEAT_ALONE, BEAT_AGAINST_PICTURE = 4.0, 1.0  # the most that it gives by itself; less for a heart that pictures do show
 PART_OF = 1.3  # radii from a heart's centre, within which its walls and valves move
 STANDING_OUT = 4.0  # times the power around it, from which a region beats and the whole scene does not
@@ -182,6 +184,19 @@ def _continuity(clip: Clip, candidates: Candidates) -> np.ndarray:
     return CONTINUITY * recent[:, None] * coincide(candidates.places, expected[:, None])
 
 
+def _objection(clip: Clip, candidates: Candidates, found: list[_Beat]) -> np.ndarray:
+    """The log odds against each candidate that holds a steady pulse which is plainly not a heart's."""
+    objection = np.zeros_like(candidates.log_odds)
+    for region, _, verdict in (beat for beat in found if beat.region.steadiness > 0 and _stands_out(beat.region)):
+        frames, weight = region.frames, np.clip(beat_classifier.CAUTION - verdict, 0, MOST_OBJECTION)
+        within = (
+            apart(candidates.places[frames], clip.probe.carried(region.place, region.middle, frames)[:, None])
+            < SAME_THING
+        )
+        objection[frames] = np.maximum(objection[frames], weight * within * region.activity[:, None])
+    return objection
+
+
 def _supported(clip: Clip, candidates: Candidates, continuity: np.ndarray, found: list[_Beat]) -> Candidates:
     """A beat supports the pictures where they see a heart, and stands in for them where they cannot."""
     support = continuity.copy()
@@ -201,7 +216,9 @@ def _supported(clip: Clip, candidates: Candidates, continuity: np.ndarray, found
         better = log_odds > beats.log_odds[frames, slots]
         beats.places[frames[better], slots[better]] = places[better]
         beats.log_odds[frames[better], slots[better]] = log_odds[better]
-    candidates = candidates._replace(log_odds=candidates.log_odds + support)
+    # Where a sure heart has just been, or beats as one, what pulses is one of its great vessels.
+    objection = np.maximum(_objection(clip, candidates, found) - support, 0)
+    candidates = candidates._replace(log_odds=candidates.log_odds + support - objection)
     for slot in range(MOST_HEARTS):
         candidates = candidates.with_follower(beats.places[:, slot], beats.log_odds[:, slot])
     return candidates
