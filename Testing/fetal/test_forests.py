@@ -75,6 +75,8 @@ def test_a_regressor_recovers_phase_across_the_wrap_and_orientation_from_a_turni
     phase, orientation = angle_mixtures(forest, raw[:200], FEATURES.orders)
     assert np.cos(phase.mean() - phases[:200]).mean() > 0.95
     assert np.cos(orientation.mean() - orientations[:200]).mean() > 0.99
+    vanishing = raw[:200] * np.logspace(-24, -18, 200, dtype=np.float32)[:, None]  # as in a picture with no motion
+    assert np.isfinite(angle_mixtures(forest, vanishing, FEATURES.orders)[1].resultants).all()
 
 
 def test_leaves_are_von_mises_distributions():

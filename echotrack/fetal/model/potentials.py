@@ -10,6 +10,8 @@ from echotrack.fetal.model.features import cells_of
 from echotrack.fetal.model.forest import Forest
 from echotrack.fetal.model.model import Model
 
+LEAST_POWER = 1e-30  # of a feature that has a direction: a fast square root of a subnormal number is infinite
+
 
 def directions(angles: np.ndarray) -> np.ndarray:
     """exp(i angles) as complex64, in which precision NumPy's sine is ten times as fast."""
@@ -123,7 +125,8 @@ def _turned(offsets: np.ndarray, raw: np.ndarray, chosen: np.ndarray, orders: np
     for cell in range(len(offsets)):
         for tree in range(offsets.shape[1]):
             feature = raw[cell, chosen[cell, tree]]
-            length = np.sqrt(feature.real**2 + feature.imag**2)
-            if length > 0:
+            power = feature.real**2 + feature.imag**2
+            if power > LEAST_POWER:
+                length = np.sqrt(power)
                 offsets[cell, tree] *= complex(feature.real, orders[chosen[cell, tree]] * feature.imag) / length
     return offsets
