@@ -172,7 +172,7 @@ def grey_between(ends: np.ndarray, frames: Iterable[np.ndarray], shape: Sequence
 
     Slicer's process has no OpenCV, and SciPy takes a quarter of a second to load.
     """
-    points = np.linspace(*ends.T.astype(np.complex64), M_MODE_SAMPLES, axis=1, dtype=np.complex64)
+    points = np.linspace(ends[:, 0], ends[:, 1], M_MODE_SAMPLES, axis=1).astype(np.complex64)
     rows, down = _neighbours(points.imag, shape[0])
     columns, across = _neighbours(points.real, shape[1])
     places = zip(frames, rows[:, :, None], columns[:, None], strict=True)
@@ -182,6 +182,6 @@ def grey_between(ends: np.ndarray, frames: Iterable[np.ndarray], shape: Sequence
 
 def _neighbours(positions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The pixels (frames, 2, samples) on either side of `positions` (frames, samples), and their weights."""
-    pixels = np.clip(np.floor(positions)[:, None] + np.float32([[0], [1]]), -1, size)
+    pixels = np.clip(np.floor(positions)[:, None] + np.array([[0], [1]], np.float32), -1, size)
     weights = (1 - np.abs(positions[:, None] - pixels)) * ((pixels >= 0) & (pixels < size))
     return pixels.clip(0, size - 1).astype(np.int32), weights

@@ -1,5 +1,6 @@
 """The phase and rate of every frame along a route through a clip, from the pictures and a person's marks."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,8 @@ class RhythmFinder:
         if may_close and runs_round(self.clip, once.playback, poses):
             playback, beats, _ = of_first(3 * length)
             if beats is not None and whole_beats(beats) and not beats.cuts[1:].any():
-                return Sighting(playback, beats, whole_beats(beats))
+                # One beat's two waves of filling, shown again and again, would pass for faster atria.
+                return Sighting(playback, replace(beats, atrial_period=None), whole_beats(beats))
         return once
 
     def _marks(self, marked_phases: np.ndarray, ticks: np.ndarray) -> Marks:
