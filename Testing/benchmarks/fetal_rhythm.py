@@ -11,7 +11,7 @@ from echotrack import fetal
 from echotrack.cases import Table
 from echotrack.measure.fetal import summarise
 
-EXPORTS, PHANTOMS = 12, 4
+EXPORTS, PHANTOMS = 20, 4
 RHYTHMS = [(name, None) for name in ("bigeminy", "ectopic", "dropped", "block", "flutter")] + [("sinus", 42)]
 
 

@@ -18,6 +18,7 @@ from echotrack.tracks import HIDDEN, FetalTrack
 
 USUAL_BPM = (100, 180)  # outside these, a wrong frame rate is likelier than a sick heart
 FEW_BEATS = 12  # the two ends of fewer whole beats than this are too noisy a measure of an even rhythm
+ODD_RETURNS = 0.2  # the share at either extreme
 NEARLY_THERE = 0.04  # cycles: half a frame at 30 frames a second
 LEFT_OVER = 2 / 3  # of an odd beat's excess, at most, once its neighbours have made it good
 
@@ -80,7 +81,7 @@ class Rhythm:
             returns = [_returns(Run(*(values[run.frames < end] for values in run))) for run in self.runs]
             starts, ends = np.hstack([np.empty((2, 0)), *returns])
             if len(starts):
-                return float(np.mean(ends - starts)), float(np.mean(times_at(track, ends) - times_at(track, starts)))
+                return _steady_mean(ends - starts), _steady_mean(times_at(track, ends) - times_at(track, starts))
         if counted:
             seconds = of_known(np.mean, [beat["length_s"] for beat in counted])
             return float(np.mean([beat["length_frames"] for beat in counted])), seconds
@@ -145,6 +146,11 @@ class Rhythm:
         if self.runs:
             return "There is no rate, as no whole beat was seen without a break."
         return "There is no rate, as no steady beat was seen. That takes about two beats in one view."
+
+
+def _steady_mean(lengths: np.ndarray) -> float:
+    """Winsorised, so that a late picture or an unseen cut of a frame or two counts for little."""
+    return float(np.clip(lengths, *np.quantile(lengths, [ODD_RETURNS, 1 - ODD_RETURNS])).mean())
 
 
 def _returns(run: Run) -> np.ndarray:
