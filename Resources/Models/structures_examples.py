@@ -4,6 +4,8 @@ Positions are complex, x + iy in pixels with y down.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,10 +13,12 @@ import numpy as np
 from echotrack.fetal.structures.ellipses import Ellipse
 
 WINDOW_PX, MAP_STRIDE = 160, 4
-KEPT_CHEST_RADIUS_PX = 72  # a little finer than most windows
-WINDOW_CHEST_RADIUS_PX = 60
+WINDOW_CHEST_RADIUS_PX, WINDOW_HEART_RADIUS_PX = 60, 46  # in a wide look, and in a close one
+FINE_CHEST_RADIUS_PX, COARSE_CHEST_RADIUS_PX = 108, 72  # each a little finer than the windows that are cut from it
+CLOSE_SHARE, ROUGH_SHARE = 0.45, 0.17  # of the windows. A rough one is a first look, framed by the tracked heart alone
+UNCHANGED_SHARE = 0.3  # of the hearts
 POINT_SIGMA = 0.045  # of a point's target, in chest radii: about the scatter of the labels
-EDGE_PX = 1.5  # of an outline's target; a soft edge places it within a cell
+EDGE_SIGMA = 0.02  # likewise of an outline's target; a soft edge places it within a cell
 # A point is unknown where less of its echo than the first share is left, and must be found above the second.
 LOST_ECHO, PLAIN_ECHO = 0.1, 0.3
 
@@ -27,12 +31,23 @@ class Chest:
     points: np.ndarray  # (7,) complex, NaN where not labelled
     outlined: bool = True  # false where the ellipses only frame the window, and are not learnt
 
-    def shrunk(self) -> "Chest":
-        scale = KEPT_CHEST_RADIUS_PX / self.chest.radius
+    def shrunk(self, chest_radius_px: float = FINE_CHEST_RADIUS_PX) -> "Chest":
+        scale = chest_radius_px / self.chest.radius
         image = cv2.resize(self.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         shift = (scale - 1) * (0.5 + 0.5j)
         heart, chest = self.heart.mapped(scale, shift), self.chest.mapped(scale, shift)
         return Chest(image, heart, chest, self.points * scale + shift, self.outlined)
+
+    @cached_property
+    def coarse(self) -> "Chest":
+        return self.shrunk(COARSE_CHEST_RADIUS_PX)
+
+
+class Change(NamedTuple):
+    """Of a heart within its chest: scaled and turned about its centre by a complex factor, and then shifted."""
+
+    factor: complex
+    shift: complex
 
 
 def example(chest: Chest, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -40,8 +55,11 @@ def example(chest: Chest, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
     A point's target sums to 1, or to 0 where the point cannot be seen.
     """
-    framed = _window(chest.chest, rng)
-    sources = _with_another_heart(framed, chest, rng)
+    is_close = rng.random() < CLOSE_SHARE
+    chest = chest if is_close else chest.coarse
+    change = None if rng.random() < UNCHANGED_SHARE else _change(chest, rng)
+    framed = _close_window(chest.heart, change, rng) if is_close else _wide_window(chest.chest, rng)
+    sources = framed if change is None else _with_changed_heart(framed, chest, change, rng)
     fine = cv2.resize(np.dstack([sources.real, sources.imag]).astype(np.float32), (WINDOW_PX + 2 * MAP_STRIDE,) * 2)
     fine = np.ascontiguousarray(fine[MAP_STRIDE:-MAP_STRIDE, MAP_STRIDE:-MAP_STRIDE])
     cells = sources[1:-1, 1:-1]
@@ -52,7 +70,7 @@ def example(chest: Chest, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
 
     outlines = (chest.heart, cells), (chest.chest, framed[1:-1, 1:-1])
     depths = [(1 - outline.reach(where)) * outline.radius for outline, where in outlines]
-    masks = 0.5 + 0.5 * np.tanh(np.array(depths) / (2 * EDGE_PX))
+    masks = 0.5 + 0.5 * np.tanh(np.array(depths) / (2 * EDGE_SIGMA * chest.chest.radius))
     distances = np.abs(cells - np.nan_to_num(chest.points)[:, None, None]) / (POINT_SIGMA * chest.chest.radius)
     peaks = np.exp(-0.5 * np.minimum(distances, 12) ** 2)
     in_window = peaks.max(axis=(1, 2)) > 0.5
@@ -76,38 +94,55 @@ def _smooth_noise(rng: np.random.Generator, knots: int, size: int) -> np.ndarray
     return cv2.resize(rng.standard_normal((knots, knots)), (size, size), interpolation=cv2.INTER_CUBIC)
 
 
-def _window(chest: Ellipse, rng: np.random.Generator) -> np.ndarray:
+def _window(centre: complex, scale: float, scatter_px: float, rng: np.random.Generator) -> np.ndarray:
     """Where in the image each cell of a window lies, with a margin of one cell."""
     count = WINDOW_PX // MAP_STRIDE + 2
     steps = (np.arange(count) - (count - 1) / 2) * MAP_STRIDE
-    cells = steps * rng.choice((-1, 1)) + 1j * steps[:, None]
-    # A first look is framed by the heart alone, and a second by the chest that the first found.
-    rough = rng.random() < 0.35
-    scale = chest.radius / WINDOW_CHEST_RADIUS_PX * rng.lognormal(0, 0.22 if rough else 0.08)
-    cells = cells + _normal(rng, 16 if rough else 5)
+    cells = steps * rng.choice((-1, 1)) + 1j * steps[:, None] + _normal(rng, scatter_px)
     cells = cells + _normal(rng, 0.035) * cells.conj()
     cells = cells + rng.uniform(0, 2) * (_smooth_noise(rng, 6, count) + 1j * _smooth_noise(rng, 6, count))
     turn = _turn(rng) if rng.random() < 0.6 else np.exp(1j * rng.normal(0, 0.4))
-    return chest.centre + scale * turn * cells
+    return centre + scale * turn * cells
 
 
-def _with_another_heart(sources: np.ndarray, chest: Chest, rng: np.random.Generator) -> np.ndarray:
-    """Enlarges, shrinks, turns and moves the heart within its chest, so that the network must measure it."""
-    if rng.random() < 0.25:
-        return sources
-    heart = chest.heart
-    factor = np.exp(rng.uniform(-0.3, 0.25) + 1j * rng.uniform(-0.6, 0.6) * (rng.random() < 0.7))
-    shift = (
-        _normal(rng, 0.05 * heart.radius) + (chest.chest.centre - heart.centre) * max(abs(factor) - 1, 0) * rng.random()
+def _wide_window(chest: Ellipse, rng: np.random.Generator) -> np.ndarray:
+    size_scatter, scatter_px = (0.22, 16) if rng.random() < ROUGH_SHARE / (1 - CLOSE_SHARE) else (0.1, 5)
+    return _window(
+        chest.centre, chest.radius / WINDOW_CHEST_RADIUS_PX * rng.lognormal(0, size_scatter), scatter_px, rng
     )
-    offsets = (sources - heart.centre - shift) / factor
-    moved = heart.centre + offsets + _normal(rng, 0.04) * offsets.conj()
-    beyond_heart = np.maximum(heart.reach(moved) - 1, 0) * heart.radius
-    # The lung takes up the change, and the chest's wall stays where it is.
+
+
+def _close_window(heart: Ellipse, change: Change | None, rng: np.random.Generator) -> np.ndarray:
+    """It is framed far worse than it will be in use, or the network would only repeat the framing."""
+    factor, shift = change or (1, 0)
+    scale = abs(factor) * heart.radius / WINDOW_HEART_RADIUS_PX * rng.lognormal(-0.01, 0.16)
+    return _window(heart.centre + shift, scale, 7, rng)
+
+
+def _change(chest: Chest, rng: np.random.Generator) -> Change:
+    """Hearts are enlarged, shrunk, turned and moved within their chests, so that the network must measure them."""
+    heart = chest.heart
+    factor = np.exp(rng.uniform(-0.3, 0.28) + 1j * rng.uniform(-0.6, 0.6) * (rng.random() < 0.65))
+    inwards = (chest.chest.centre - heart.centre) * max(abs(factor) - 1, 0) * rng.random()
+    return Change(factor, _normal(rng, 0.05 * heart.radius) + inwards)
+
+
+def _with_changed_heart(sources: np.ndarray, chest: Chest, change: Change, rng: np.random.Generator) -> np.ndarray:
+    """The lung takes up the change, and the chest's wall stays where it is.
+
+    Stretched speckle shows where the warp begins. That is anywhere near the heart's wall, or the network would
+    learn to outline the warp and not the heart.
+    """
+    heart = chest.heart
+    offsets = (sources - heart.centre - change.shift) / change.factor
+    moved = heart.centre + offsets + _normal(rng, 0.05) * offsets.conj()
+    decoy = moved + _normal(rng, 0.12 * heart.radius) + _normal(rng, 0.08) * offsets.conj()
+    near_heart = np.clip(1 - (heart.reach(decoy) - rng.uniform(0.85, 1.3)) / rng.uniform(0.45, 1.0), 0, 1)
+    beyond_heart = np.maximum(heart.reach(moved) - rng.uniform(0.9, 1.1), 0) * heart.radius
     within_chest = np.maximum(1.04 - chest.chest.reach(sources), 0) * chest.chest.radius
-    room = np.minimum(within_chest, np.maximum(rng.uniform(0.4, 1.2) * heart.radius - beyond_heart, 0))
-    share = room / (room + beyond_heart + 1e-6)
-    return sources + share * (moved - sources)
+    room = np.minimum(within_chest + beyond_heart, rng.uniform(0.1, 0.25) * chest.chest.radius)
+    share = near_heart * np.minimum(within_chest / (room + 1e-6), 1)
+    return sources + share * share * (3 - 2 * share) * (moved - sources)
 
 
 def _echo_left(cells: np.ndarray, chest: Chest, rng: np.random.Generator) -> np.ndarray:

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 BATCH = 8
-OUTLINE_WEIGHT = 10.0  # makes the outlines' loss about as large as the points'
-TRUNK_RATE_SHARE = 0.5
+OUTLINE_WEIGHT = 16.0  # gives the outlines about as much say as the points
+TRUNK_RATE_SHARE = 0.4
 
 
 def _loss(logits: Tensor, targets: Tensor, labelled: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def fit(
         {"params": [weight for weight in network.backbone.parameters() if weight.requires_grad]},
         {"params": decoder},
     ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
         [TRUNK_RATE_SHARE * rate, rate],

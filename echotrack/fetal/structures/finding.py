@@ -12,8 +12,8 @@ from echotrack.fetal.structures.network import Sighting
 from echotrack.fetal.structures.tissue import NO_POINTS, SAME_SCENE
 
 # Key frames that share one sighting. More would be quicker, but the plane drifts as the probe is held.
-LONGEST_SCENE = 12
-LOOKS_IN_ALL, LOOKS_LIMITS = 18, (2, 8)  # for a recording, and for each of its scenes
+LONGEST_SCENE = 20
+LOOKS_IN_ALL, LOOKS_LIMITS = 8, (2, 8)  # of each kind, for a recording, and for each of its scenes
 
 Scene = tuple[tuple[int, Similarity], ...]  # key frames, each with the motion from the first
 

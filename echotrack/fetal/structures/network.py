@@ -1,8 +1,8 @@
-"""The bundled network's close look at a four-chamber view. Positions are as in `tissue`."""
+"""The bundled network's looks at a four-chamber view. Positions are as in `tissue`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -18,18 +18,23 @@ from echotrack.tracks.fetal import OUTLINE_POINTS, OUTLINES, STRUCTURES
 
 MODEL = BUNDLED / "structures.onnx"
 WINDOW_PX, MAP_STRIDE = 160, 4
-WINDOW_CHEST_RADIUS_PX = 60
+WINDOW_CHEST_RADIUS_PX, WINDOW_HEART_RADIUS_PX = 60, 46  # in a wide look, and in a close one
 SOURCE_PX = 288  # a window is cut from a picture 1.2 times as fine and 1.5 times as wide, so that it may be turned
 SOURCE_WIDTH = 1.5
 USUAL_CHEST_RADII = 2.1  # in heart radii, with a margin for a chest whose centre is not yet known
-CHEST_RADII_LIMITS = (1.2, 3.5)
-# In chest radii. A point's confidence is the chance that it lies so near; about 0.2 heart radii.
-NEAR = 0.11
+CHEST_RADII_LIMITS, HEART_RADII_LIMITS = (1.2, 3.5), (0.6, 1.6)  # of an outline that frames a look, in tracked radii
+NEAR = 0.2  # heart radii. A point's confidence is the chance that it lies so near
+PEAK_REACHES = 3  # times `NEAR`; cells further from a map's peak have no say in its place
 LEAST_CONFIDENCE = 0.2
+# On FOCUS's validation stills the network draws hearts 5% smaller in area than their authors did, and chests true.
+HEART_ENLARGEMENT = 1.02  # in length
 SAME_OUTLINE = 0.85  # overlap, as intersection over union
 LEAST_RIM_IN_SCAN = 0.65  # of an outline. With less, an ellipse is a guess
 RIM_MARGIN = 0.9  # a rim counts as seen where the tissue this far out is, as the ribs' shadows hide the rim itself
 VALVE_ENDS = [STRUCTURES.index("mitral_end"), STRUCTURES.index("tricuspid_end")]
+CRUX, APEX, BASE = map(STRUCTURES.index, ("crux", "apex", "base"))
+HEART, CHEST = map(OUTLINES.index, ("heart", "chest"))
+IN_CHEST = [STRUCTURES.index("spine"), STRUCTURES.index("descending_aorta")]  # a close look may miss them
 _STEPS = np.arange(WINDOW_PX // MAP_STRIDE) * MAP_STRIDE + (MAP_STRIDE - WINDOW_PX) / 2
 CELLS = (_STEPS + 1j * _STEPS[:, None]).ravel()  # from the window's middle
 
@@ -39,6 +44,32 @@ class Sighting(NamedTuple):
 
     positions: np.ndarray
     confidences: np.ndarray
+
+
+class Looks(NamedTuple):
+    """The network's maps of one window: (looks, 9, 40, 40) chances, for the outlines and then the points."""
+
+    maps: np.ndarray
+    framing: Similarity  # from `CELLS` to the scene
+
+    def outline(self, index: int, enlargement: float = 1.0) -> Ellipse | None:
+        found = _ellipse(self.maps[:, index].mean(axis=0), self.framing)
+        return found and found.mapped(enlargement, (1 - enlargement) * found.centre)
+
+    def points(self, radius: float) -> Sighting:
+        places, chances = _points(self.maps[:, len(OUTLINES) :].mean(axis=0), NEAR * radius / abs(self.framing.factor))
+        return Sighting(self.framing(places), chances)
+
+    def joined_by(self, other: "Looks") -> "Looks":
+        """With those of a wider window, as this one would show them."""
+        from_cells = Similarity(MAP_STRIDE, CELLS[0])
+        to_other = from_cells.then(self.framing).then(other.framing.inverse).then(from_cells.inverse)
+        size, flags = self.maps.shape[2:], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        maps = np.array(
+            [[cv2.warpAffine(one, to_other.matrix, size, flags=flags) for one in look] for look in other.maps]
+        )
+        maps[:, len(OUTLINES) :] *= abs(to_other.factor) ** 2
+        return Looks(np.concatenate([self.maps, maps]), self.framing)
 
 
 @cache
@@ -51,35 +82,48 @@ def sighting(
 ) -> Sighting:
     """What several frames of one scene show together. Each comes with the motion from that scene to itself.
 
-    `centre` and `radius` are the heart's. A first look finds the chest, which then frames the other `looks`.
+    `centre` and `radius` are the heart's. A first look finds the chest, which frames `looks` wide ones. They find the
+    heart, which frames as many close ones: those have more detail, and no chest to guess the heart's size from.
     """
-    framing = Similarity(USUAL_CHEST_RADII * radius / WINDOW_CHEST_RADIUS_PX, centre)
-    chest = _ellipse(_maps(pictures, frames, framing, max(looks // 4, 1)).mean(axis=0)[1], framing)
-    if chest is not None and abs(chest.centre - centre) < chest.radius:
-        chest_radius = np.clip(chest.radius, *np.multiply(CHEST_RADII_LIMITS, radius))
-        framing = Similarity(chest_radius / WINDOW_CHEST_RADIUS_PX, chest.centre)
-    maps = _maps(pictures, frames, framing, looks)
-    places, chances = _points(maps.mean(axis=0)[len(OUTLINES) :])
-    positions, confidences = [framing(places)], [chances]
-    crux, apex = positions[0][:2]
-    for masks in maps.swapaxes(0, 1)[: len(OUTLINES)]:
-        outline = _ellipse(masks.mean(axis=0), framing)
-        if (
-            outline is None
-            or outline.reach(crux) > 1
-            or _share_in_scan(outline, pictures, frames[0][1]) < LEAST_RIM_IN_SCAN
-        ):
-            positions.append(np.full(OUTLINE_POINTS, np.nan))
-        else:
-            positions.append(outline.rim(OUTLINE_POINTS, towards=apex - crux))
-        confidences.append(np.full(OUTLINE_POINTS, _agreement(masks)))
-    found = Sighting(np.concatenate(positions), np.concatenate(confidences))
+    look = partial(_looks, pictures, frames)
+    chest_frame, heart_frame = (Ellipse(centre, size, size, 1) for size in (USUAL_CHEST_RADII * radius, radius))
+    first = look(chest_frame, WINDOW_CHEST_RADIUS_PX, 1)
+    chest_frame = _plausible(first.outline(CHEST), centre, np.multiply(CHEST_RADII_LIMITS, radius)) or chest_frame
+    wide = look(chest_frame, WINDOW_CHEST_RADIUS_PX, looks)
+    heart_frame = _plausible(wide.outline(HEART), centre, np.multiply(HEART_RADII_LIMITS, radius)) or heart_frame
+    close = look(heart_frame, WINDOW_HEART_RADIUS_PX, looks).joined_by(wide)
+
+    places, chances = close.points(radius)
+    places[IN_CHEST], chances[IN_CHEST] = (values[IN_CHEST] for values in wide.points(radius))
+    crux, septum = places[CRUX], places[APEX] - places[CRUX]
+    heart, chest = (
+        outline if outline and outline.reach(crux) < 1 and _is_in_scan(outline, pictures, frames[0][1]) else None
+        for outline in (close.outline(HEART, HEART_ENLARGEMENT), wide.outline(CHEST))
+    )
+    agreements = _agreement(close.maps[:, HEART]), _agreement(wide.maps[:, CHEST])
+    if heart and septum and agreements[HEART] >= LEAST_CONFIDENCE:
+        # Little marks the base but the septum's line and the wall, which are both known better.
+        places[BASE] = heart.crossings(crux, septum)[1]
+        chances[BASE] = min(chances[CRUX], chances[APEX], agreements[HEART])
+    rims = [one.rim(OUTLINE_POINTS, septum) if one else np.full(OUTLINE_POINTS, np.nan) for one in (heart, chest)]
+    found = Sighting(np.concatenate([places, *rims]), np.append(chances, np.repeat(agreements, OUTLINE_POINTS)))
     found.positions[found.confidences < LEAST_CONFIDENCE] = np.nan
     return found
 
 
-def _maps(pictures: Pictures, frames: Sequence[tuple[int, Similarity]], framing: Similarity, looks: int) -> np.ndarray:
-    """(looks, 9, 40, 40) chances. The looks are shared among the frames, and each is turned or mirrored anew."""
+def _plausible(outline: Ellipse | None, centre: complex, limits: np.ndarray) -> Ellipse | None:
+    """The circle that frames an outline, with its radius within `limits`, if it lies round the tracked heart."""
+    if outline is None or abs(outline.centre - centre) > outline.radius:
+        return None
+    radius = float(np.clip(outline.radius, *limits))
+    return Ellipse(outline.centre, radius, radius, 1)
+
+
+def _looks(
+    pictures: Pictures, frames: Sequence[tuple[int, Similarity]], around: Ellipse, radius_px: float, looks: int
+) -> Looks:
+    """The looks are shared among the frames, and each is turned or mirrored anew."""
+    framing = Similarity(around.radius / radius_px, around.centre)
     maps = []
     for look in range(looks):
         frame, motion = frames[(2 * look + 1) * len(frames) // (2 * looks)]
@@ -93,7 +137,7 @@ def _maps(pictures: Pictures, frames: Sequence[tuple[int, Similarity]], framing:
         odds = np.exp(points - highest)
         chances = odds / (odds.sum(axis=(1, 2), keepdims=True) + np.exp(-highest))
         maps.append(np.concatenate([chance_of(outlines), chances]))
-    return np.array(maps)
+    return Looks(np.array(maps), framing)
 
 
 def _window(pictures: Pictures, frame: int, framing: Similarity) -> np.ndarray:
@@ -105,28 +149,30 @@ def _window(pictures: Pictures, frame: int, framing: Similarity) -> np.ndarray:
     return cv2.warpAffine(source, from_window.matrix, (WINDOW_PX, WINDOW_PX), flags=flags).astype(np.float32)
 
 
-def _points(maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _points(maps: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
     """Each structure's place in the window and its chance. The valves' ends lie on opposite sides of the septum."""
-    peaks = list(map(_peak, maps))
+    peaks = [_peak(chances, reach) for chances in maps]
     (crux, _), (apex, _) = peaks[:2]
     clockwise = (((CELLS - crux) * np.conj(apex - crux)).imag > 0).reshape(maps.shape[1:])
     mitral, tricuspid = maps[VALVE_ENDS]
     leaning = mitral - tricuspid
     mitral_side = clockwise if leaning[clockwise].sum() > leaning[~clockwise].sum() else ~clockwise
     for index, side in zip(VALVE_ENDS, (mitral_side, ~mitral_side), strict=True):
-        peaks[index] = _peak(maps[index] * side)
+        # Either map says where a valve's end lies, but only its own says that it has this name.
+        peaks[index] = _peak((mitral + tricuspid) * side, reach)[0], _peak(maps[index] * side, reach)[1]
     places, chances = zip(*peaks, strict=True)
     return np.array(places), np.array(chances)
 
 
-def _peak(chances: np.ndarray) -> tuple[complex, float]:
+def _peak(chances: np.ndarray, reach: float) -> tuple[complex, float]:
     """The middle of the likeliest neighbourhood, by mean shift, and the chance that it holds the point."""
     place = CELLS[cv2.blur(chances, (3, 3)).argmax()]
-    reach = NEAR * WINDOW_CHEST_RADIUS_PX
+    around = np.abs(CELLS - place) < PEAK_REACHES * reach + MAP_STRIDE
+    cells, chances = CELLS[around], chances.ravel()[around]
     for _ in range(3):
-        weights = chances.ravel() * np.exp(-((np.abs(CELLS - place) / (1.5 * reach)) ** 4)) + 1e-30
-        place = weights @ CELLS / weights.sum()
-    return place, float(chances.ravel() @ np.clip((reach - np.abs(CELLS - place)) / MAP_STRIDE + 0.5, 0, 1))
+        weights = chances * np.exp(-((np.abs(cells - place) / (1.5 * reach)) ** 4)) + 1e-30
+        place = weights @ cells / weights.sum()
+    return place, float(chances @ np.clip((reach - np.abs(cells - place)) / MAP_STRIDE + 0.5, 0, 1))
 
 
 def _ellipse(chances: np.ndarray, framing: Similarity) -> Ellipse | None:
@@ -144,9 +190,9 @@ def _ellipse(chances: np.ndarray, framing: Similarity) -> Ellipse | None:
     return fitted.mapped(*Similarity(0.5, -(len(fine) - 1) * (0.25 + 0.25j)).then(framing))
 
 
-def _share_in_scan(outline: Ellipse, pictures: Pictures, motion: Similarity) -> float:
+def _is_in_scan(outline: Ellipse, pictures: Pictures, motion: Similarity) -> bool:
     rim = outline.centre + RIM_MARGIN * (outline.rim(48) - outline.centre)
-    return float(pictures.in_scan(motion(rim)).mean())
+    return bool(pictures.in_scan(motion(rim)).mean() >= LEAST_RIM_IN_SCAN)
 
 
 def _agreement(masks: np.ndarray) -> float:

@@ -15,6 +15,8 @@ ZOOM_STEP = 1.15  # a radius that changes by more from one frame to the next was
 NEAR_END_DIASTOLE = 0.8  # the cosine of the phase
 WHOLE_BEAT = 0.9  # from the first frame to the last
 MOST_KEYS = 10
+# In beats before end-diastole. A point may jump where two sights meet, so they meet where no excursion is measured.
+SEAM_LEAD = 0.3
 KEY_SPACING = 10  # frames, where no beat was found
 
 
@@ -62,7 +64,8 @@ def _sights(track: FetalTrack, first: int, last: int) -> Iterator[Sight]:
     """A long run is cut into sights of a few beats each, as the plane drifts while the probe is held."""
     keys = first + np.array(_keys(track.phase_rad[first : last + 1]))
     groups = np.array_split(keys, math.ceil(len(keys) / MOST_KEYS))
-    edges = [first, *(int(group[0]) for group in groups[1:]), last + 1]
+    seams = [round(later[0] - SEAM_LEAD * (later[0] - earlier[-1])) for earlier, later in pairwise(groups)]
+    edges = [first, *seams, last + 1]
     for group, (start, stop) in zip(groups, pairwise(edges), strict=True):
         cycles = np.ptp(np.unwrap(track.phase_rad[start:stop])) / (2 * np.pi)
         yield Sight(track.view[first], range(start, stop), group.tolist(), bool(cycles > WHOLE_BEAT))

@@ -109,8 +109,10 @@ class Tissue:
         """(frames, 3). Size and place go in steps, so that a small correction to the track needs no new patches."""
         sides = 4 * np.ceil(2 ** (np.rint(4 * np.log2(self.radii)) / 4) * PATCH_PX / RADIUS_PX / 4)  # halved exactly
         steps = np.maximum(sides // 12, 1)
-        corners = (self.centres - sides * (0.5 + 0.5j)) / steps
-        return np.column_stack([steps * np.rint(corners.real), steps * np.rint(corners.imag), sides])
+        left, top = (
+            steps * np.rint((middles - sides / 2) / steps) for middles in (self.centres.real, self.centres.imag)
+        )
+        return np.column_stack([left, top, sides])
 
     @cached_property
     def _around_heart(self) -> list[np.ndarray]:
