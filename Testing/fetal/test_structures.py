@@ -6,6 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 import pytest
+from benchmarks import fetal_scans as scans
 from benchmarks import fetal_structures as checks
 from scipy import ndimage
 
@@ -19,6 +20,7 @@ from echotrack.fetal.structures.columns import Columns
 from echotrack.fetal.structures.learning import learn_points
 from echotrack.fetal.structures.phantom_truth import true_track
 from echotrack.fetal.structures.shifts import FLAT_CONTRAST, ITERATIONS, ROUND_WINDOW, SETTLED_PX, shifts
+from echotrack.fetal.structures.sights import sights_of
 from echotrack.fetal.structures.tracker import StructureTracker
 from echotrack.io.models import read_model
 from echotrack.recordings import Cine
@@ -185,6 +187,27 @@ def test_what_a_shadow_or_the_sector_hides_is_unknown():
     view, summary = checks.measured(tracker_of(zoomed).added_to(heart.rows([0])))
     assert np.isnan([view.points["spine"][0], summary["cardiothoracic_area_ratio"]]).all()
     assert np.isfinite(summary["tricuspid_mitral_ratio"])
+
+
+def test_frames_with_no_phase_leave_the_other_beats_as_they_were():
+    heart = scanned()[1]
+    broken = replace(heart, phase_rad=np.where(heart.frame == heart.frame[-2], np.nan, heart.phase_rad))
+    assert [sight.is_beating for sight in sights_of(broken)] == [True, False, False]
+    whole, kept = (checks.measured(warm_tracker().added_to(one), (1, 1))[1] for one in (heart, broken))
+    assert kept["tapse_mm"] == pytest.approx(whole["tapse_mm"], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("kept", "lost"), [(np.s_[175:], "apex"), (np.s_[190:], "apex"), (np.s_[:, :215], "tricuspid_end")]
+)
+def test_a_real_heart_that_the_picture_cuts_is_not_guessed(real_data, kept, lost):
+    frames = scans.doppler_clip(real_data, 6)[0][5:, :, : scans.PANE_WIDTH]
+    rows, cols = (indices[kept] for indices in np.indices(frames.shape[1:]))
+    crux = {"x_px": scans.CRUX[0] - cols.min(), "y_px": scans.CRUX[1] - rows.min()}
+    heart = FetalTrack.from_columns(0, visible=1, view="4C", radius_px=70, orientation_deg=scans.APEX_DEG, **crux)
+    view, summary = checks.measured(tracker_of(Cine(frames=frames[:, rows, cols])).added_to(heart))
+    assert np.isnan([view.points[lost][0], summary["cardiothoracic_area_ratio"], summary["sphericity_index"]]).all()
+    assert np.isfinite(view.points["spine"][0])
 
 
 def test_pixels_that_are_not_square_give_the_same_anatomy():

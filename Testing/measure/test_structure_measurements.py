@@ -124,6 +124,26 @@ def test_an_outline_is_the_periodic_cubic_spline_through_its_points():
     assert closed_curve(points) == pytest.approx(spline(np.arange(64) / 8))
 
 
+def test_too_few_frames_a_beat_give_sizes_but_no_excursion():
+    track = formula_track(12 * BEAT)
+    sparse = formula_track(4 * BEAT)
+    paths = Columns().positions(track, track.frame)[::3]
+    sparse = replace(sparse, phase_rad=track.phase_rad[::3])
+    summary = summary_of(replace(sparse, companions=Columns().companions(sparse, Paths(paths, np.ones(paths.shape)))))
+    assert summary["heart_length_mm"] == pytest.approx(20, rel=0.01)
+    assert summary["tapse_mm"] is summary["mapse_share"] is None
+    assert "frames a beat" in summary["unknown"]["tapse_mm"]
+
+
+def test_a_slight_zoom_counts_only_if_the_chest_shows_it_too():
+    def zoom(points):
+        points[2 * BEAT :] *= 1.12
+
+    radii = np.where(np.arange(4 * BEAT + 1) < 2 * BEAT, 50.0, 56.0)
+    assert summary_of(replace(formula_track(change=zoom), radius_px=radii))["heart_length_mm"] is None
+    assert summary_of(replace(formula_track(), radius_px=radii))["heart_length_mm"] == pytest.approx(20, rel=0.01)
+
+
 def test_a_zoom_within_the_clip_leaves_ratios_but_no_millimetres():
     track = formula_track()
     summary = summary_of(replace(track, radius_px=np.where(track.frame < 2 * BEAT, 50.0, 75.0)))

@@ -28,6 +28,8 @@ LEAD_IN, LEAD_OUT = 0.2, 0.07
 USUAL_SYSTOLE = 0.5
 LEAST_KNOWN_SHARE = 0.75  # of a beat's frames, for it to have an excursion
 ZOOM_RATIO = 1.2  # of the radius within a clip; beyond it, the scanner was zoomed and one spacing cannot hold
+CHEST_ZOOM_RATIO = 1.08  # the same, where the chest's outline changes by as much
+LEAST_BEAT_FRAMES = 7  # with fewer, a valve jumps too far to be followed, and its turning points are missed
 VALVES = ("tricuspid_end", "mitral_end")
 SPREAD = "The standard deviation between beats. It is not the error, since they share one plane and one set of points."
 
@@ -64,6 +66,12 @@ def _over(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
         return np.where(denominator != 0, numerator / denominator, np.nan)
 
 
+def _range_ratio(sizes: np.ndarray) -> np.ndarray:
+    """The large ones over the small ones, less a few outliers."""
+    small, large = (np.asarray(of_known(partial(np.percentile, q=share), sizes)) for share in (5, 95))
+    return _over(large, small)
+
+
 class FourChambers:
     """The geometry on each frame of a track. Positions are x + iy in x pixels, with y down; NaN is unknown.
 
@@ -78,10 +86,6 @@ class FourChambers:
         pixel_aspect: float = 1.0,
     ) -> None:
         self.track, self._beats = track, beats
-        radii_px = track.radius_px[track.view == FOUR_CHAMBERS]
-        small, large = (of_known(partial(np.percentile, q=share), radii_px) for share in (5, 95))
-        self.is_zoomed = large > ZOOM_RATIO * small
-        self.mm = mm_per_pixel[0] if mm_per_pixel and not self.is_zoomed else np.nan
         self.pixel_aspect = aspect = mm_per_pixel[1] / mm_per_pixel[0] if mm_per_pixel else pixel_aspect
         in_view = np.where(track.view == FOUR_CHAMBERS, 1, np.nan)
         structures, outlines = track.companion("structures"), track.companion("outlines")
@@ -91,6 +95,9 @@ class FourChambers:
         )
         self.heart_area, _ = _moments(self.heart)
         self.chest_area, self.chest_centre = _moments(self.chest)
+        zoom = _range_ratio(track.radius_px * in_view)
+        self.is_zoomed = zoom > ZOOM_RATIO or np.minimum(zoom, _range_ratio(self.chest_area**0.5)) > CHEST_ZOOM_RATIO
+        self.mm = mm_per_pixel[0] if mm_per_pixel and not self.is_zoomed else np.nan
         septum = self.points["apex"] - self.points["crux"]
         self.direction = _over(septum, np.abs(septum))
 
@@ -172,9 +179,13 @@ class FourChambers:
         departures = np.nan_to_num(np.abs(_over(values, usual) - 1), nan=1).sum(axis=1)
         return int(self.measured_rows[departures.argmin()]) if len(departures) else None
 
+    @property
+    def has_too_few_frames(self) -> bool:
+        return of_known(np.median, [beat["length_frames"] for beat in self._beats]) < LEAST_BEAT_FRAMES
+
     def excursions(self, valve: str) -> np.ndarray:
         """For each good beat, in x pixels."""
-        whole = self.depth(valve)
+        whole = self.depth(valve) * (np.nan if self.has_too_few_frames else 1)
         depths = [whole[rows] for _, rows in self.good_beats]
         return np.array(
             [of_known(np.ptp, depth) if np.isfinite(depth).mean() >= LEAST_KNOWN_SHARE else np.nan for depth in depths]
@@ -315,15 +326,18 @@ def _why_unknown(measurement: Measurement[FourChambers], view: FourChambers) -> 
         return "No frame shows the four-chamber view."
     if len(rows) == 0:
         return "No structures were found or placed."
-    if measurement.stem in (one.stem for one in IN_EACH_BEAT) and not view.good_beats:
+    is_excursion = measurement.stem in (one.stem for one in IN_EACH_BEAT)
+    if is_excursion and not view.good_beats:
         return "It takes a whole, regular beat in the four-chamber view."
+    if is_excursion and view.has_too_few_frames:
+        return f"It takes at least {LEAST_BEAT_FRAMES} frames a beat."
     if measurement.unit in (MM, MM2) and view.is_zoomed:
         return "The zoom changes within the clip, so one spacing cannot hold. Track the frames of one zoom."
     if measurement.unit in (MM, MM2) and np.isnan(view.mm):
         return "The spacing is unknown."
     if measurement.stem.startswith(("cardiac_axis", "cardiothoracic")) and np.isnan(view.chest_area[rows]).all():
         return "Too little of the chest is in view to outline it."
-    return "A structure that it rests on is out of view or in shadow."
+    return "A structure that it rests on is out of view, in shadow or unclear. It can be placed by hand."
 
 
 def per_frame(view: FourChambers) -> dict[str, np.ndarray]:

@@ -14,6 +14,10 @@ class Ellipse:
     direction: complex  # of the length, with modulus 1
 
     @classmethod
+    def circle(cls, centre: complex, radius: float) -> "Ellipse":
+        return cls(centre, radius, radius, 1)
+
+    @classmethod
     def through(cls, points: np.ndarray) -> "Ellipse":
         """The best fit to at least five points."""
         centre, (length, width), degrees = cv2.fitEllipseDirect(

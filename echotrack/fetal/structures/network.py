@@ -29,8 +29,10 @@ LEAST_CONFIDENCE = 0.2
 # On FOCUS's validation stills the network draws hearts 5% smaller in area than their authors did, and chests true.
 HEART_ENLARGEMENT = 1.02  # in length
 SAME_OUTLINE = 0.85  # overlap, as intersection over union
-LEAST_RIM_IN_SCAN = 0.65  # of an outline. With less, an ellipse is a guess
-RIM_MARGIN = 0.9  # a rim counts as seen where the tissue this far out is, as the ribs' shadows hide the rim itself
+# For each outline: how far out its rim is tried, and the share of that which must be in the scan. A heart that is cut
+# is drawn shrunk into the picture, so it needs room. The ribs' shadows hide the chest's rim itself.
+ROOM_IN_SCAN = ((1.05, 0.9), (0.9, 0.65))
+EDGE_CLEARANCE = 0.12  # radii. A point that lies beyond the scan's edge tends to be put just inside it
 VALVE_ENDS = [STRUCTURES.index("mitral_end"), STRUCTURES.index("tricuspid_end")]
 CRUX, APEX, BASE = map(STRUCTURES.index, ("crux", "apex", "base"))
 HEART, CHEST = map(OUTLINES.index, ("heart", "chest"))
@@ -86,7 +88,7 @@ def sighting(
     heart, which frames as many close ones: those have more detail, and no chest to guess the heart's size from.
     """
     look = partial(_looks, pictures, frames)
-    chest_frame, heart_frame = (Ellipse(centre, size, size, 1) for size in (USUAL_CHEST_RADII * radius, radius))
+    chest_frame, heart_frame = Ellipse.circle(centre, USUAL_CHEST_RADII * radius), Ellipse.circle(centre, radius)
     first = look(chest_frame, WINDOW_CHEST_RADIUS_PX, 1)
     chest_frame = _plausible(first.outline(CHEST), centre, np.multiply(CHEST_RADII_LIMITS, radius)) or chest_frame
     wide = look(chest_frame, WINDOW_CHEST_RADIUS_PX, looks)
@@ -96,15 +98,18 @@ def sighting(
     places, chances = close.points(radius)
     places[IN_CHEST], chances[IN_CHEST] = (values[IN_CHEST] for values in wide.points(radius))
     crux, septum = places[CRUX], places[APEX] - places[CRUX]
+    outlines, to_frame = (close.outline(HEART, HEART_ENLARGEMENT), wide.outline(CHEST)), frames[0][1]
     heart, chest = (
-        outline if outline and outline.reach(crux) < 1 and _is_in_scan(outline, pictures, frames[0][1]) else None
-        for outline in (close.outline(HEART, HEART_ENLARGEMENT), wide.outline(CHEST))
+        one if one and one.reach(crux) < 1 and _has_room(one, *room, pictures, to_frame) else None
+        for one, room in zip(outlines, ROOM_IN_SCAN, strict=True)
     )
     agreements = _agreement(close.maps[:, HEART]), _agreement(wide.maps[:, CHEST])
     if heart and septum and agreements[HEART] >= LEAST_CONFIDENCE:
         # Little marks the base but the septum's line and the wall, which are both known better.
         places[BASE] = heart.crossings(crux, septum)[1]
         chances[BASE] = min(chances[CRUX], chances[APEX], agreements[HEART])
+    around = places[:, None] + Ellipse.circle(0, EDGE_CLEARANCE * radius).rim(8)
+    places[~pictures.in_scan(to_frame(around)).all(axis=1)] = np.nan
     rims = [one.rim(OUTLINE_POINTS, septum) if one else np.full(OUTLINE_POINTS, np.nan) for one in (heart, chest)]
     found = Sighting(np.concatenate([places, *rims]), np.append(chances, np.repeat(agreements, OUTLINE_POINTS)))
     found.positions[found.confidences < LEAST_CONFIDENCE] = np.nan
@@ -115,8 +120,7 @@ def _plausible(outline: Ellipse | None, centre: complex, limits: np.ndarray) -> 
     """The circle that frames an outline, with its radius within `limits`, if it lies round the tracked heart."""
     if outline is None or abs(outline.centre - centre) > outline.radius:
         return None
-    radius = float(np.clip(outline.radius, *limits))
-    return Ellipse(outline.centre, radius, radius, 1)
+    return Ellipse.circle(outline.centre, float(np.clip(outline.radius, *limits)))
 
 
 def _looks(
@@ -190,9 +194,9 @@ def _ellipse(chances: np.ndarray, framing: Similarity) -> Ellipse | None:
     return fitted.mapped(*Similarity(0.5, -(len(fine) - 1) * (0.25 + 0.25j)).then(framing))
 
 
-def _is_in_scan(outline: Ellipse, pictures: Pictures, motion: Similarity) -> bool:
-    rim = outline.centre + RIM_MARGIN * (outline.rim(48) - outline.centre)
-    return bool(pictures.in_scan(motion(rim)).mean() >= LEAST_RIM_IN_SCAN)
+def _has_room(outline: Ellipse, reach: float, least_share: float, pictures: Pictures, motion: Similarity) -> bool:
+    rim = outline.centre + reach * (outline.rim(48) - outline.centre)
+    return bool(pictures.in_scan(motion(rim)).mean() >= least_share)
 
 
 def _agreement(masks: np.ndarray) -> float:

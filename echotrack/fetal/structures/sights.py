@@ -56,7 +56,9 @@ def sights_of(track: FetalTrack) -> list[Sight]:
     seen = (track.visible != HIDDEN) & track.is_filled("centre") & track.is_filled("radius")
     zoomed = np.abs(np.diff(np.log(track.radius_px), prepend=np.nan)) > np.log(ZOOM_STEP)
     _, views = np.unique(track.view.astype(str), return_inverse=True)
-    runs = stretches(np.where(seen, views + len(track) * np.cumsum(zoomed), -1))
+    # A cut or a freeze leaves frames with no phase. The beats on either side make mean beats of their own.
+    broken = zoomed | np.diff(np.isnan(track.phase_rad), prepend=False)
+    runs = stretches(np.where(seen, views + len(track) * np.cumsum(broken), -1))
     return [sight for first, last in runs if seen[first] for sight in _sights(track, first, last)]
 
 

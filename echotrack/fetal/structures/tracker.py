@@ -12,7 +12,7 @@ from echotrack.fetal.structures.columns import Columns, Paths
 from echotrack.fetal.structures.following import Follower, followers_of
 from echotrack.fetal.structures.learnt import LearntPoints, heart_frame, side_of
 from echotrack.fetal.structures.mean_beat import MeanBeat
-from echotrack.fetal.structures.network import LEAST_CONFIDENCE, VALVE_ENDS, Sighting, sighting
+from echotrack.fetal.structures.network import APEX, BASE, CRUX, LEAST_CONFIDENCE, VALVE_ENDS, Sighting, sighting
 from echotrack.fetal.structures.sights import Sight
 from echotrack.fetal.structures.tissue import Pictures
 from echotrack.progress import Progress, reporting, silent
@@ -21,6 +21,7 @@ from echotrack.threads import thread_map
 from echotrack.tracks.fetal import FOUR_CHAMBERS, STRUCTURES, FetalTrack
 
 KEPT_SIGHTINGS = 512
+SAME_DIRECTION = np.radians(45)  # between the septum and the tracked heart's orientation
 
 
 class StructureTracker:
@@ -75,6 +76,8 @@ class StructureTracker:
         if by_network.any():
             heart = complex(follower.poses.centres[first]), float(follower.poses.radii[first])
             found.positions[by_network], found.confidences[by_network] = self._look(scene, *heart, looks)
+            if np.isnan(found.positions[columns.names == "heart"]).all():
+                _doubt_another_septum(found, track.orientation_deg[first])
             _name_valves_as_marked(found, track, first)
             self._learnt.correct(found.positions[: len(STRUCTURES)])
         for column in np.flatnonzero(~by_network & ~columns.on_outline):
@@ -111,6 +114,13 @@ def _point_anchors(anchors: FetalTrack | None, track: FetalTrack) -> FetalTrack:
         for name, table in tables.items()
     }
     return replace(FetalTrack.from_columns([]), companions=timed)
+
+
+def _doubt_another_septum(found: Sighting, orientation_deg: float) -> None:
+    """In a heart that is cut, the network may take a valve for the septum. The tracked orientation shows it."""
+    septum = found.positions[APEX] - found.positions[CRUX]
+    if abs(np.angle(septum * np.exp(1j * np.radians(orientation_deg)))) > SAME_DIRECTION:
+        found.positions[[APEX, BASE, *VALVE_ENDS]] = np.nan
 
 
 def _name_valves_as_marked(found: Sighting, track: FetalTrack, frame: int) -> None:
