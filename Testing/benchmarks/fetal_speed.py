@@ -30,9 +30,12 @@ def rows(folder):
     yield Row("Fetal default, a frame", taken / FRAMES, peak_bytes, 1.5, unit)
     yield Row("  as a whole command", *_command(videos, "--no-report", "--threads=2"), 2, unit)
     yield Row("  with its report", *_command(videos, "--threads=2"), None, unit)
+    runs = [track_command("fetal", videos[0], "--no-report", "--frames=0:0") for _ in range(3)]
+    yield Row("  the command on one frame", min(run.seconds for run in runs), runs[0].peak_bytes, 1.5)
+    yield Row("  --help", timed("--help").seconds, None, 0.3)
     for threads in (1, 2):
         flags = [f"--{name}={value}" for name, value in {**FILTER, "threads": threads}.items()]
-        work, peer = f"Fetal filter as a whole command, threads: {threads}", _peer_frame_s("FILTER", threads, videos)
+        work, peer = f"Fetal filter as a whole command, threads: {threads}", _peer_frame_s(threads, videos)
         yield Row(work, *_command(videos, "--no-report", *flags), None, unit, peer, least_lead=6)
     yield from correction_rows("fetal", "Fetal", videos[0])
 
@@ -61,8 +64,8 @@ def _command(videos, *flags):
     return np.mean([cost.seconds for cost in costs]) / FRAMES, max(cost.peak_bytes for cost in costs)
 
 
-def _peer_frame_s(name, threads, videos):
-    times = [peer_seconds(name, threads, video=video, radius=RADIUS) for video in videos]
+def _peer_frame_s(threads, videos):
+    times = [peer_seconds("FILTER", threads, video=video, radius=RADIUS) for video in videos]
     return np.mean(times) / FRAMES if all(times) else None
 
 

@@ -6,12 +6,25 @@ from pathlib import Path
 from benchmarks import fetal_speed, large_study, slicer_modules, tee_speed
 from benchmarks.in_slicer import slicer_user, training_seconds
 from benchmarks.targets import Row, Unit, table
-from benchmarks.timing import alone, timed
+from benchmarks.timing import alone, timed, track_command
 from echotrack.jobs.compiling import COMPILING
 
 FEW_SUBJECTS, MANY_SUBJECTS, FEW_SUBJECTS_S = 6, 60, 40
 STUDY_SIZE, STUDY_TARGETS_S = 2000, (2, 10, 10)
+REAL_SCANS = (
+    ("fetal", "A real Doppler clip of 7 s", "fetal/doppler_clip/clip.mp4"),
+    ("fetal", "A real clip of 35 s with no heart", "fetal/clips/limbs_no_heart.mp4"),
+    ("tee", "A real root of 7 volumes", "tee/aortic_root/volumes.nii.gz"),
+)
 CPU_MINUTE = Unit("CPU min", 60.0)
+
+
+def real_rows(folder):
+    """Whole commands on real scans, as they are, if `ECHOTRACK_DATA` is set."""
+    for kind, title, name in REAL_SCANS if "ECHOTRACK_DATA" in os.environ else ():
+        path = Path(os.environ["ECHOTRACK_DATA"], name)
+        cost = min((track_command(kind, path, "--threads=2") for _ in range(2)), key=lambda cost: cost.seconds)
+        yield Row(f"{title}, with its report", cost.seconds, cost.peak_bytes)
 
 
 def long_cine_rows(folder):
@@ -53,7 +66,7 @@ def suite_rows(folder):
     yield Row("Testing/run", cost.cpu_seconds, cost.peak_bytes, 11, CPU_MINUTE)
 
 
-PARTS = (fetal_speed.rows, tee_speed.rows, long_cine_rows, training_rows, study_rows, demo_rows, suite_rows)
+PARTS = (fetal_speed.rows, tee_speed.rows, real_rows, long_cine_rows, training_rows, study_rows, demo_rows, suite_rows)
 
 
 def run(parts=PARTS):

@@ -43,6 +43,14 @@ def test_a_file_for_each_frame_is_ordered_and_timed_by_its_headers(tmp_path, tag
     assert (cine.fps, cine.times_trusted) == (fps and pytest.approx(fps), is_trusted)
 
 
+def test_a_cine_across_midnight_keeps_its_order_and_its_times(tmp_path):
+    for name, (number, clock) in enumerate([(2, "000000.02"), (0, "235959.94"), (3, "000000.06"), (1, "235959.98")]):
+        write_dicom(tmp_path / f"IM{name}", FRAMES[[number]], AcquisitionTime=clock)
+    cine = read_cine(tmp_path)
+    assert np.array_equal(cine.frames, FRAMES[:4])
+    assert cine.fps == pytest.approx(25)
+
+
 def test_two_series_are_not_shuffled_into_one(tmp_path):
     for number, frame in enumerate(FRAMES):
         write_dicom(

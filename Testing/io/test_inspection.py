@@ -12,7 +12,13 @@ from echotrack.jobs.inspection import inspect
 from echotrack.threads import thread_count
 
 FRAMES = texture(70, 16, 16)
-UNREAD = {"loop.mvl": "Samsung", "loop.CIN": "Mindray", "still.FRM": "Mindray", "study.zip": "unpack it"}
+UNREAD = {
+    "loop.mvl": "Samsung",
+    "loop.CIN": "Mindray",
+    "still.FRM": "Mindray",
+    "study.zip": "unpack it",
+    "capture.ts": "to MP4",
+}
 
 
 def remarks(*paths, **options):

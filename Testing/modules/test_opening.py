@@ -1,5 +1,7 @@
 """What users bring: files dropped on the window, and what other modules have put in the scene."""
 
+import re
+
 import av
 import nibabel
 import numpy as np
@@ -7,6 +9,7 @@ import pydicom.examples
 import pytest
 import slicer
 from host.recordings import phantom, phantom_file
+from PIL import Image
 
 import echotrack
 from echotrack.io.pixels import luminance
@@ -100,3 +103,34 @@ def test_a_long_recording_shows_its_first_frame_while_the_rest_arrives(fetal, mo
     assert slicer.util.arrayFromVolume(view.GetVolumeNode()).shape[2] > 160
     fetal.click("cancelButton")
     assert view.GetVolumeNode() is first.volume
+
+
+def test_a_refusal_names_the_panels_own_control_and_no_option(tee, tmp_path):
+    volumes = phantom("tee", 1)[0].frames
+    nibabel.save(nibabel.Nifti1Image(np.asarray(volumes).T, np.eye(4)), tmp_path / "no_spacing.nii")
+    tee.click("openButton", choosing=doppler_video(tmp_path / "clip.mp4"))
+    tee.click("openButton", choosing=tmp_path / "no_spacing.nii")
+    with pytest.raises(echotrack.InputError) as refusal:
+        tee.logic.track()
+    from echotrack.panel import dialogs
+
+    labels = [label.text for label in tee.shell.panels.findChildren(tee.shell.qt.QLabel)]
+    wrong_kind, no_spacing = tee.shell.messages.pop(), dialogs.in_words(refusal.value)
+    assert "Fetal Heart Tracker module" in wrong_kind
+    assert "Input > Set" in no_spacing
+    assert [text for text in (wrong_kind, no_spacing, *labels) if re.search(r"--[a-z]", text)] == []
+
+
+def test_a_label_can_be_read_on_white_tissue(fetal, tmp_path):
+    Image.new("L", (256, 192), 255).save(tmp_path / "white.png")
+    fetal.click("openButton", choosing=tmp_path / "white.png")
+    view = fetal.shell.views["Red"]
+    view.resize(400, 300)
+    fetal.logic.show()
+
+    def dark_pixels():
+        return (view.picture().max(axis=2) < 80).sum()
+
+    bare = dark_pixels()
+    fetal.logic.mark(x_px=128, y_px=96, radius_px=40, view="4C")
+    assert dark_pixels() > bare + 100, "the caption lies on a dark plate"

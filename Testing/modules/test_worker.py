@@ -114,10 +114,12 @@ def test_missing_libraries_install_with_consent_where_only_the_worker_sees_them(
     monkeypatch.setattr(work, "REQUIREMENTS", tmp_path / "needs.txt")
     monkeypatch.setattr(fetal.logic, "work", work.Work("fetal"))
     folder = fetal.logic.work.worker.private_packages
+    assert folder.is_relative_to(os.environ["XDG_DATA_HOME"]), "local data, which on Windows does not roam"
     try:
         for fetal.shell.consents in (False, True):
             fetal.click("openButton", choosing=phantom_file(tmp_path, "fetal"))
-            assert "absent-library" in fetal.shell.messages.pop()
+            question = fetal.shell.messages.pop()
+            assert all(fact in question for fact in ("absent-library", f"{work.INSTALLED_MB} MB", str(folder)))
             assert (folder / "absent_library.py").exists() == fetal.shell.consents == (fetal.logic.current is not None)
     finally:
         fetal.logic.work.worker.stop()

@@ -141,6 +141,7 @@ def phantom(arguments: Namespace) -> int:
 def demo(arguments: Namespace) -> int:
     from echotrack.jobs.demo import demos
 
+    arguments.out.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made fails now, not after the work
     announce_compiling()
     with progress_bar() as progress, closing(demos(arguments.seed, arguments.threads, progress)) as made:
         for one in made:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SAME_PLACE_MM = 0.01  # headers round positions
 SPACING_TOLERANCE = 0.1  # of a slice's step: a larger error is a missing slice, not rounding
+DAY_S = 86_400
 AXIAL = np.array([1.0, 0, 0, 0, 1, 0])
 FILE_CLOCKS = ("TriggerTime", "AcquisitionDateTime", "AcquisitionTime", "ContentTime")
 
@@ -73,7 +74,7 @@ class Planes:
 
 def planes_of_files(datasets: Sequence[Dataset]) -> Planes:
     """Of files with one image each. With no numbers or times of their own, they stay in the order given."""
-    clocks_s = {name: np.array([_seconds(dataset, name) for dataset in datasets]) for name in FILE_CLOCKS}
+    clocks_s = {name: _past_midnight([_seconds(dataset, name) for dataset in datasets]) for name in FILE_CLOCKS}
     instances = np.array([_padded(numbers(dataset, "InstanceNumber"), 1)[0] for dataset in datasets])
     distinct = [one for one in (instances, *clocks_s.values()) if len(np.unique(one[np.isfinite(one)])) == len(one)]
     by_frame_time = instances * _padded(numbers(datasets[0], "FrameTime"), 1) / 1000
@@ -129,6 +130,12 @@ def _seconds(dataset: Dataset, keyword: str) -> float:
         return 3600 * int(text[:2]) + 60 * int(text[2:4]) + float(text[4:].split("+")[0].split("-")[0])
     except ValueError:
         return np.nan
+
+
+def _past_midnight(times_s: Sequence[float]) -> np.ndarray:
+    """A clock that started again during the recording counts on."""
+    clock_s = np.array(times_s)
+    return clock_s + DAY_S * (clock_s < clock_s.max() - DAY_S / 2)
 
 
 def _orientation(values: np.ndarray) -> np.ndarray:

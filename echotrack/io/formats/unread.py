@@ -32,7 +32,7 @@ BY_NAME = {
     r"\.3dus": "is for the Image3dAPI loader; import it with SlicerHeart, and save it as .seq.nrrd.",
     r"\.(zip|7z|rar|tar|tgz|tar\.gz|tar\.bz2|tar\.xz|iso)": ARCHIVE,
     r"\.(heic|heif|avif)": "is a picture in a format that is not read; save it as PNG or JPEG.",
-    r"\.(flv|mts|m2ts|ogv|mxf)": "is a video in a container that is not read; convert it to MP4.",
+    r"\.(flv|ts|mts|m2ts|ogv|mxf|dv|h264|h265|hevc)": "is a video in a container that is not read; convert it to MP4.",
 }
 
 
