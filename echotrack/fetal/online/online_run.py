@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import starmap
+from threading import Lock
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from echotrack.fetal.online.particles import Estimate
 from echotrack.fetal.online.per_frame import Observed, OnlineSetup, detect, thresholded
 from echotrack.fetal.parameters import FilterParameters
 from echotrack.progress import Progress, reporting
-from echotrack.threads import thread_map
+from echotrack.threads import made_ahead, thread_map
 from echotrack.tracks import HIDDEN, FetalTrack
 
 CHECKPOINTS, PARTICLES_KEPT = 12, 1_000_000  # at most, over all checkpoints
@@ -26,6 +28,7 @@ class OnlineRun(ABC):
         self.setup, self._lookout = setup, Lookout()
         self._estimates: list[Estimate] = []
         self._reports: list[Report] = []
+        self._watching = Lock()  # a cancelled run's thread may still be a frame ahead
 
     def columns(self, anchors: FetalTrack, progress: Progress) -> dict[str, np.ndarray]:
         """A track's columns. `anchors` has a row for every frame."""
@@ -42,10 +45,14 @@ class OnlineRun(ABC):
 
     def _watched_frames(self) -> Iterator[np.ndarray]:
         """The working frames, which the lookout sees as they first go by."""
-        for index, frame in enumerate(self.setup.working_frames()):
-            if index == len(self._reports):
-                self._reports.append(self._lookout.report(frame, self.setup.times_s[index]))
-            yield frame
+
+        def watched(index: int, frame: np.ndarray) -> np.ndarray:
+            with self._watching:
+                if index == len(self._reports):
+                    self._reports.append(self._lookout.report(frame, self.setup.times_s[index]))
+            return frame
+
+        return made_ahead(starmap(watched, enumerate(self.setup.working_frames())), self.setup.threads)
 
 
 class FrameRun(OnlineRun):
