@@ -13,6 +13,7 @@ from echotrack.fetal.phantoms.anatomy import OTHER_PLANES
 from echotrack.fetal.scoring import TOLERANCE
 from echotrack.io.models import read_model
 
+heart_in = partial(fetal.track, structures=False)
 drawn = cache(partial(inputs.drawn, "fetal"))
 
 
@@ -40,7 +41,7 @@ def anchor_table(model):
             anchor = replace(
                 truth.rows([frames[len(frames) // 4]]), anchored=np.array(["centre orientation view"], dtype=object)
             )
-            called = fetal.track(cine, model=model, anchors=anchor).view == "3V"
+            called = heart_in(cine, model=model, anchors=anchor).view == "3V"
             shares.append((called[frames].mean(), called[(truth.view != "3V") & (truth.visible != 2)].mean()))
     columns = ["clips", "3V frames called 3V", "in the worst clip", "other frames called 3V"]
     return Table(
@@ -53,13 +54,13 @@ def anchor_table(model):
 def doubt_table():
     confidences, right = [], []
     for cine, truth in map(drawn, fetal.TEST_SEEDS):
-        track, labelled = fetal.track(cine), truth.visible != 2
+        track, labelled = heart_in(cine), truth.visible != 2
         placed = np.hypot(track.x_px - truth.x_px, track.y_px - truth.y_px) <= TOLERANCE * truth.radius_px
         right += list(((track.view == truth.view) & (placed | (truth.visible == 0)))[labelled])
         confidences += list(track.confidence[labelled])
     confidences, right = np.array(confidences), np.array(right)
     others = [
-        fetal.track(fetal.phantom(seed, planes=[plane], frame_count=60)[0]).view
+        heart_in(fetal.phantom(seed, planes=[plane], frame_count=60)[0]).view
         for plane in OTHER_PLANES
         for seed in fetal.TEST_SEEDS[:4]
     ]

@@ -1,6 +1,7 @@
 """The fetal tracker on real scans that trained nothing, and how well it is calibrated. Needs ECHOTRACK_DATA."""
 
 import os
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from echotrack.measure.fetal import summarise
 from echotrack.measure.runs import stretches
 
 CONFIDENCE_BANDS = (0.5, 0.7, 0.9, 0.97, 1.0)
+heart_in = partial(fetal.track, structures=False)
 
 
 def clips_table(data):
@@ -28,7 +30,7 @@ def clips_table(data):
         marked[f"Doppler, small and blurred in {abdomen.stem}"] = scans.small_and_blurred(*doppler, abdomen, seed)
     rows = []
     for name, clip in marked.items():
-        track = fetal.track(clip.cine)
+        track = heart_in(clip.cine)
         on_heart, sizes = clip.on_heart(track), track.radius_px / clip.hearts[:, 2]
         rows.append(
             [
@@ -44,6 +46,22 @@ def clips_table(data):
         )
     columns = ["clip", "on the heart", "with a heart", "4C", "stretches", "radius over the mark's, from", "to"]
     return Table("Real clips", [*columns, "sure and wrong", "bpm"], rows)
+
+
+def freehand_table(data):
+    """The hardest case: only the beat tells, and all around it a real probe and real limbs move."""
+    limbs, rows = scans.real_clip(data, "limbs_no_heart.mp4").cine, []
+    hearts = {"Doppler": scans.zoomed_half_way(*scans.doppler_clip(data, 200))}
+    hearts |= {f"loop {name}": scans.real_clip(data, f"loop_{name}.mp4") for name in "abcd"}
+    for index, (name, heart) in enumerate(hearts.items()):
+        # A loop's beat takes 39 frames, and is played three times as fast.
+        shown = np.arange(100) if name == "Doppler" else 3 * np.arange(100) % 39
+        clips = [scans.amid_limbs(limbs, heart, shown, seed) for seed in range(index, 15, len(hearts))]
+        tracks = [(clip, heart_in(clip.cine)) for clip in clips]
+        rows.append(
+            [name, *np.mean([(clip.on_heart(one).mean(), clip.sure_and_wrong(one)) for clip, one in tracks], 0)]
+        )
+    return Table("Small, blurred hearts set in the clip of limbs", ["heart", "on the heart", "sure and wrong"], rows)
 
 
 def degraded(frame, place, rng):
@@ -102,11 +120,11 @@ def calibration_tables(log_odds, sizes, has_heart):
 
 def doppler_table(data):
     variants = scans.doppler_variants(data)
-    figures = {name: scans.doppler_figures(one, fetal.track(one.cine)) for name, one in variants.items()}
+    figures = {name: scans.doppler_figures(one, heart_in(one.cine)) for name, one in variants.items()}
     pane = variants["grey pane"]
     for method in fetal.METHODS:
         figures[f"grey pane, {method}, radius given"] = scans.doppler_figures(
-            pane, fetal.track(pane.cine, method=method, radius=scans.RADIUS)
+            pane, heart_in(pane.cine, method=method, radius=scans.RADIUS)
         )
     return Table(
         "The Doppler clip", ["form", *figures["as it is"]], [[name, *row.values()] for name, row in figures.items()]
@@ -114,20 +132,21 @@ def doppler_table(data):
 
 
 def stills_table(data):
-    checks = [scans.still_checks(still, fetal.track(still.cine)) for still in scans.four_chamber_stills(data)]
+    checks = [scans.still_checks(still, heart_in(still.cine)) for still in scans.four_chamber_stills(data)]
     names = ["4C within 0.4 r", "radius within 25%", "apex within 25 degrees"]
     rows = [
         [f"four-chamber stills: {name}", len(checks), share]
         for name, share in zip(names, np.mean(checks, axis=0), strict=True)
     ]
-    chests = [fetal.track(echotrack.read_cine(path)) for path in scans.chest_stills(data)]
+    chests = [heart_in(echotrack.read_cine(path)) for path in scans.chest_stills(data)]
     rows.append(["routine chest stills: a heart", len(chests), np.mean([track.visible for track in chests])])
+    rows.append(["routine chest stills: 4C", len(chests), np.mean([track.view == "4C" for track in chests])])
     paths = scans.no_heart_stills(data)
     rows.append(
         [
             "no-heart stills: a heart",
             len(paths),
-            np.mean([fetal.track(echotrack.read_cine(path)).visible for path in paths]),
+            np.mean([heart_in(echotrack.read_cine(path)).visible for path in paths]),
         ]
     )
     for name, chosen, options in (
@@ -135,9 +154,10 @@ def stills_table(data):
         ("breathing clips", paths[::4], {"breathing": True}),
         ("cord clips", paths[1::4], {"with_cord": True}),
     ):
-        tracks = [fetal.track(scans.clip_from_still(path, seed, **options)) for seed, path in enumerate(chosen)]
+        tracks = [heart_in(scans.clip_from_still(path, seed, **options)) for seed, path in enumerate(chosen)]
         rates = [summarise(track)["heart_rate_bpm"] is not None for track in tracks]
         rows.append([f"no-heart {name}: frames with a heart", len(chosen), np.mean([one.visible for one in tracks])])
+        rows.append([f"no-heart {name}: doubtful", len(chosen), np.mean([one.confidence < 0.5 for one in tracks])])
         rows.append([f"no-heart {name}: a rate", len(chosen), np.mean(rates)])
     return Table("Validation stills", ["measure", "count", "share"], rows)
 
@@ -146,6 +166,7 @@ def run():
     data = Path(os.environ["ECHOTRACK_DATA"])
     return [
         clips_table(data),
+        freehand_table(data),
         doppler_table(data),
         stills_table(data),
         *calibration_tables(*validation_sightings(data)),

@@ -9,10 +9,13 @@ import cv2
 import numpy as np
 
 import echotrack
+from echotrack.fetal.image.clip import Clip
+from echotrack.fetal.image.working_frames import Reduction
 from echotrack.fetal.phantoms.anatomy import cord
 from echotrack.fetal.phantoms.painting import Part, paint
 from echotrack.fetal.phantoms.scan import wander
 from echotrack.measure.fetal import summarise
+from echotrack.progress import silent
 from echotrack.recordings import Cine
 
 # Model-labelled, in the Doppler clip's grey pane.
@@ -211,3 +214,28 @@ def small_and_blurred(frames, times_s, abdomen, seed=0):
         images.append(cv2.warpAffine(image.clip(0, 255).astype(np.uint8), matrix, size))
     hearts = np.column_stack([matrices @ (*centre, 1), np.full(len(frames), radius)])
     return Marked(Cine(frames=np.array(images), times_s=times_s), hearts)
+
+
+def amid_limbs(limbs, heart, shown, seed):
+    """These frames of a heart, blurred and at 3.5 to 7% of the scan, drifting in a freehand clip's tissue."""
+    rng, frames = np.random.default_rng(seed), np.arange(len(shown))
+    around = Cine(frames=np.asarray(limbs.frames[63 * seed :][: len(shown)]))
+    reduction = Reduction.of(around, around.frames[::20])
+    clip = Clip.of(around, reduction.scaled(260 / reduction.extent_px), 1, silent)
+    level, third = cv2.GaussianBlur(clip.frames[len(shown) // 2], (0, 0), 12), np.array(clip.reduction.size) // 3
+    brightest = third + cv2.minMaxLoc(level[third[1] : 2 * third[1], third[0] : 2 * third[0]])[3]
+    carried = clip.probe.moved(complex(*brightest), len(shown) // 2, frames)
+    radius, blur, (x, y, size) = rng.uniform(0.035, 0.07) * reduction.extent_px, rng.uniform(0.06, 0.2), heart.hearts[0]
+    centres = clip.reduction.to_recording(np.column_stack([carried.real, carried.imag]))
+    centres += 0.3 * radius * np.column_stack([wander(rng, frames / 30, 0.1, 0.6) for _ in "xy"])
+    (down, right), images, gain = np.indices(around.frames.shape[1:], np.float32), [], None
+    for image, frame, centre in zip(around.frames, shown.tolist(), centres, strict=True):
+        placing = cv2.getRotationMatrix2D((x, y), 40 * seed, radius / size)
+        placing[:, 2] += centre - (x, y)
+        blurred = cv2.stackBlur(heart.cine.frames[frame], (2 * round(2.4 * blur * size) + 1,) * 2)
+        beating = cv2.warpAffine(blurred, placing, image.shape[::-1]) * rng.normal(1, 0.15, image.shape)
+        distance = np.hypot(right - centre[0], down - centre[1]) / radius
+        gain = gain or 0.6 * image[distance < 1.5].mean() / beating[distance < 1].mean()
+        cover = np.clip((1.3 - distance) / 0.4, 0, 1)
+        images.append((image + cover * (gain * beating - image)).clip(0, 255).astype(np.uint8))
+    return Marked(Cine(frames=np.array(images)).with_fps(30), np.column_stack([centres, np.full(len(shown), radius)]))

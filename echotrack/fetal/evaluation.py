@@ -122,7 +122,8 @@ def _test_clip(cine: Cine, truth: FetalTrack, file: ModelFile, seed: int, thread
             result = finished(setup.columns(estimates), blank, {})
             scores.setdefault((method, setting), []).append(score(truth, result, cine.pixel_aspect))
     if model.network is not None:
-        scores["smooth", 0.0] = [score(truth, track(cine, model=file, threads=threads), cine.pixel_aspect)]
+        result = track(cine, model=file, structures=False, threads=threads)
+        scores["smooth", 0.0] = [score(truth, result, cine.pixel_aspect)]
     return scores
 
 
