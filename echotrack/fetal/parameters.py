@@ -61,7 +61,7 @@ class FilterParameters:
     particles: int = 1000
     hidden_fraction: float = 0.3  # q_h
     reappearance: float = 0.4  # p_{h -> v}
-    hidden_weight: float = 0.5
+    hidden_weight: float = 0.4  # low, since the finder also says when there is no heart
     same_view: float = 0.85
     position_noise: float = 0.045  # radii
     orientation_noise: float = 0.05  # rad
