@@ -101,6 +101,16 @@ def test_of_two_hearts_one_is_followed_and_a_placed_centre_chooses_which(twins, 
     assert "two_hearts" not in fetal.track(steady[0], frames=(0, 5)).findings
 
 
+@pytest.mark.parametrize("live", [0, 1])
+@pytest.mark.parametrize("same_scan", [True, False])
+def test_of_a_live_and_a_frozen_heart_the_live_one_is_followed(twins, live, same_scan):
+    cine = twins[0].recording.excerpt((0, 23))
+    panes = np.split(np.asarray(cine.frames), 2, axis=2)
+    panes[1 - live] = panes[live if same_scan else 1 - live][[0] * 24]
+    track = fetal.track(replace(cine, frames=np.concatenate(panes, axis=2)), structures=False)
+    assert set(track.x_px // 160) == {live}
+
+
 def test_not_a_heart_rules_that_thing_out_everywhere_and_nothing_else(twins):
     tracker, centres = twins
     plain = tracker.track()

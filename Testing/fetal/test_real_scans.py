@@ -64,6 +64,12 @@ def test_freehand_clips_and_dark_loops_are_followed(real_data, name, share):
     assert clip.on_heart(heart_in(clip.cine)).mean() >= share
 
 
+@pytest.mark.parametrize("loop", "bd")
+def test_one_beat_of_a_dark_loop_is_never_surely_without_a_heart(real_data, loop):
+    track = heart_in(scans.real_clip(real_data, f"loop_{loop}.mp4").cine, frames=(0, 44))
+    assert np.mean((track.visible == 0) & (track.confidence >= 0.6)) < 0.25
+
+
 def test_limbs_show_no_heart(real_data):
     assert not heart_in(scans.real_clip(real_data, "limbs_no_heart.mp4").cine).visible.any()
 

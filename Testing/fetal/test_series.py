@@ -13,6 +13,8 @@ def test_filters_along_frames_equal_scipys(shape):
     same(series.smoothed(values, 2, cv2.BORDER_REFLECT), ndimage.gaussian_filter1d(values, 2, axis=0))
     same(series.moving_mean(values, 6), ndimage.uniform_filter1d(values, 6, axis=0))
     same(series.closed(values, 5), ndimage.grey_closing(values, size=(5, *[1] * (len(shape) - 1)), mode="nearest"))
+    same(series.moving_extreme(values, 2, highest=True), ndimage.maximum_filter1d(values, 5, axis=0))
+    same(series.moving_extreme(values, 2, highest=False), ndimage.minimum_filter1d(values, 5, axis=0))
     same(series.chance_of(300 * values), special.expit(300 * values))
 
 

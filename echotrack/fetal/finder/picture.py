@@ -28,6 +28,9 @@ WIDE_EVERY = 3  # of a clip's searches: between those, a sure heart is only foll
 NOTHING = -9.0  # log odds of no proposal at all
 BEYOND_DOUBT = 4.0  # a close look's log odds that no validation still without a heart reaches
 PROPOSAL_WEIGHT = 0.2  # its share in a sighting's log odds; the close looks have the rest
+# A heart of this share of the longer side is shrunk by a close look, and looks at the whole scan tell more.
+# Their share in its log odds, and what chance adds to the better of two: from validation stills that were magnified.
+FILLING, WHOLE_SCAN_WEIGHT, BETTER_OF_TWO = 0.25, 0.75, 0.4
 USUAL_RADIUS = 0.15  # over the scan's size
 # Platt's scaling: the weights of the log odds, of `relative_size` and of 1, from `python -m benchmarks fetal_real`.
 # The offset is 0.3 below that fit, which keeps false hearts under 1% of the validation stills.
@@ -84,6 +87,9 @@ class _Look:
         weights /= weights.sum()
         return Sighting(weights @ self.votes, float(weights @ self.log_odds), float(weights @ self.trunk))
 
+    def near(self, place: np.ndarray) -> Sighting:
+        return self.best(apart(self.cells, place) < 0.8)
+
     def proposals(self) -> list[Sighting]:
         found: list[Sighting] = []
         allowed = self.log_odds > WORTH_A_LOOK
@@ -95,8 +101,7 @@ class _Look:
 
 def close_look(frame: np.ndarray, place: np.ndarray) -> Sighting:
     """The likeliest heart within about a radius of a place, however unlikely."""
-    look = _Look(frame, place, min(place[3] * SIZE / USUAL_RADIUS_PX, WIDEST_LOOK * max(frame.shape)))
-    return look.best(apart(look.cells, place) < 0.8)
+    return _Look(frame, place, min(place[3] * SIZE / USUAL_RADIUS_PX, WIDEST_LOOK * max(frame.shape))).near(place)
 
 
 def search(frame: np.ndarray, tiles: Sequence[int] = range(len(TILES))) -> list[Sighting]:
@@ -137,10 +142,19 @@ def _confirmed(frame: np.ndarray, place: np.ndarray, proposed_log_odds: float | 
         second = close_look(cv2.LUT(cv2.flip(frame, 1), _DARKER), _mirrored(place, frame))
         place, log_odds = (place + _mirrored(second.place, frame)) / 2, (log_odds + second.log_odds) / 2
     place[:2] = place[:2].clip(0, np.subtract(frame.shape[::-1], 1))
-    if proposed_log_odds is not None:
+    if place[3] > FILLING * max(frame.shape) and log_odds < BEYOND_DOUBT:
+        log_odds += WHOLE_SCAN_WEIGHT * (_in_the_whole_scan(frame, place) - log_odds)
+    elif proposed_log_odds is not None:
         log_odds += PROPOSAL_WEIGHT * (proposed_log_odds - log_odds)
     calibrated = np.dot(CALIBRATION, (log_odds, relative_size(place, frame), 1))
     return Sighting(place, max(float(calibrated), NOTHING), close.trunk_log_odds)
+
+
+def _in_the_whole_scan(frame: np.ndarray, place: np.ndarray) -> float:
+    """The log odds of a heart at a place, seen from near and from afar."""
+    size = np.array(frame.shape[::-1])
+    looks = (_Look(frame, (size - 1) / 2, share * size.max()) for share in (1, TILES[0, 2]))
+    return max(look.near(place).log_odds for look in looks) - BETTER_OF_TWO
 
 
 def relative_size(place: np.ndarray, frame: np.ndarray) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from echotrack.fetal.finder.drift import blurred, without_drift
 from echotrack.fetal.finder.picture import apart
 from echotrack.fetal.image.clip import Clip
-from echotrack.fetal.image.series import moving_mean
+from echotrack.fetal.image.series import moving_extreme, moving_mean
 from echotrack.fetal.image.working_frames import resized
 from echotrack.threads import thread_map
 
@@ -248,7 +248,7 @@ class _Spectra:
         energy = np.mean(self.changes[1:, disc] ** 2, axis=1)
         period = 2 * self.length / rate
         # A mean over a beat spreads motion into the still frames beside it, so each frame takes the least one nearby.
-        over_a_beat = cv2.erode(moving_mean(energy, round(period))[None], np.ones((1, 2 * round(period / 4) + 1)))[0]
+        over_a_beat = moving_extreme(moving_mean(energy, round(period)), round(period / 4), highest=False)
         return np.interp(
             frames, self.frames[1:], np.interp(over_a_beat / (energy.mean() + 1e-9), ACTIVE_SHARES, (0, 1))
         )

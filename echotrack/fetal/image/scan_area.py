@@ -9,6 +9,7 @@ from echotrack.fetal.image.series import moving_mean
 from echotrack.recordings import Cine, sample_frames
 
 SEARCH_SIZE = 320  # pixels along the longer side
+FROZEN_SHARE = 0.25  # of a live picture's change, which a frozen one's compression noise stays below
 
 
 def scan_area(cine: Cine) -> np.ndarray:
@@ -67,7 +68,7 @@ def _flat(image: np.ndarray) -> np.ndarray:
 
 
 def _grey_pane(frames: Sequence[np.ndarray], colour_samples: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
-    """Everything, unless the screen shows one scan twice; then the copy with less colour flow."""
+    """Everything, unless the screen shows one scan twice; then the live copy, or that with less colour flow."""
     small = np.array([cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in frames], dtype=np.float32)
     kept = np.ones(small.shape[1:], dtype=bool)
     if colour_samples is None:
@@ -76,13 +77,22 @@ def _grey_pane(frames: Sequence[np.ndarray], colour_samples: np.ndarray | None, 
         colours = np.array([cv2.resize(sample, size, interpolation=cv2.INTER_AREA) for sample in colour_samples])
         saturation = np.ptp(colours, axis=-1).astype(np.float32)
         flow = saturation.std(axis=0) if len(colours) > 1 else saturation[0]
-    for image, pane, pane_flow in ((small[0], kept, flow), (small[0].T, kept.T, flow.T)):
-        seam = _seam(image)
+    for images, pane, pane_flow in ((small, kept, flow), (small.swapaxes(1, 2), kept.T, flow.T)):
+        seam = _seam(images[0])
         if seam is not None:
             first_is_grey = np.sum(pane_flow[:, :seam] ** 2) <= np.sum(pane_flow[:, seam:] ** 2)
+            first, second = _usual_change(images[..., :seam]), _usual_change(images[..., seam:])
+            if min(first, second) < FROZEN_SHARE * max(first, second):
+                first_is_grey = first > second
             pane[:, slice(seam, None) if first_is_grey else slice(seam)] = False
             break
     return kept
+
+
+def _usual_change(images: np.ndarray) -> float:
+    """Of the brighter pixels, among which colour flow is the exception."""
+    level = images.mean(axis=0)
+    return float(np.median(images.std(axis=0)[level >= np.median(level)]))
 
 
 def _seam(image: np.ndarray) -> int | None:

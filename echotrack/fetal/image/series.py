@@ -22,6 +22,12 @@ def closed(values: np.ndarray, length: int) -> np.ndarray:
     return cv2.morphologyEx(_columns(values), cv2.MORPH_CLOSE, np.ones((length, 1), np.uint8)).reshape(values.shape)
 
 
+def moving_extreme(values: np.ndarray, reach: int, *, highest: bool) -> np.ndarray:
+    """The highest or the lowest within so many frames, along the first axis."""
+    window = np.ones((2 * reach + 1, 1), np.uint8)
+    return (cv2.dilate if highest else cv2.erode)(_columns(values), window).reshape(values.shape)
+
+
 def nearest_of(marked: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """For each of `frames`, the index of the nearest among the rising frame numbers `marked`."""
     return np.interp(frames, marked, np.arange(len(marked))).round().astype(int)

@@ -11,7 +11,7 @@ from echotrack.fetal.model.model import Model
 from echotrack.fetal.model.pose_descriptor import steps_between
 from echotrack.fetal.smooth.anchoring import Anchors
 from echotrack.fetal.smooth.poses import LARGEST_SIZE_CHANGE, Poses, PoseSearch, straying
-from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, likely_fps, steadied
+from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, half_a_beat, steadied
 from echotrack.fetal.smooth.templates import Templates, shared_out
 from echotrack.progress import Progress
 from echotrack.tracks import OTHER_VIEW
@@ -22,7 +22,6 @@ POSSIBLE = -2.5  # a view's log odds, from which the network's pose for it is be
 NEAR, ALIGNED = 0.5, 0.5  # radii and radians
 MIRROR_LOG_ODDS = 1.0  # less than this, on average, leaves the mirroring unknown
 LEAD_SMOOTHING_S = 0.2  # a view is plainer in some phases of the beat than in others
-LONGEST_BEAT_S = 0.75  # at 80 bpm: a heart may be slow, and so may a video's playback
 FILLED_LOG_ODDS = 1.0  # a filled dip just beats `other`
 LARGEST_LIFT = 1.5  # simulated other planes score about -2, so a brief one stays `other`
 SUREST_OTHER = 0.8  # a real view that differs from those that were learnt is `other` too, however plain it is
@@ -89,7 +88,7 @@ class Namer:
         candidate, view = np.divmod(
             found.log_odds.reshape(len(source), -1).argmax(axis=1)[source], len(self.model.views)
         )
-        near = np.abs(source - self.frames) <= LONGEST_BEAT_S * likely_fps(self.clip) / 2
+        near = np.abs(source - self.frames) <= half_a_beat(self.clip)
         same_view = np.arange(len(self.model.views)) == view[:, None]
         held = Poses(
             self.clip.probe.carried(found.poses[source, candidate], source, self.frames),
@@ -102,7 +101,7 @@ class Namer:
         """Fills the dips, shorter than a beat, in each view's log odds: open valves or colour flow hide a view in
         some phases, while the plane stays. A closing moves no boundary between views."""
         best = log_odds.max(axis=1, keepdims=True)
-        filled = closed(best, 2 * round(LONGEST_BEAT_S * likely_fps(self.clip) / 2) + 1)
+        filled = closed(best, 2 * half_a_beat(self.clip) + 1)
         lift = np.clip(np.minimum(filled, FILLED_LOG_ODDS) - best, 0, LARGEST_LIFT)
         sees_another = best.max(axis=2, keepdims=True) > np.maximum(best, 0)
         return log_odds + np.where(sees_another, 0, lift)

@@ -3,14 +3,27 @@
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from echotrack.fetal.finder.picture import NOTHING, SAME_THING, SURE, apart, close_look
 from echotrack.fetal.image.clip import Clip
-from echotrack.fetal.image.series import chance_of, frames_from, nearest_of, smoothed
+from echotrack.fetal.image.scan_area import FROZEN_SHARE
+from echotrack.fetal.image.series import chance_of, frames_from, moving_extreme, nearest_of, smoothed
+from echotrack.fetal.image.working_frames import Square
 from echotrack.fetal.smooth.anchoring import Anchors
 from echotrack.fetal.smooth.candidates import PLAUSIBLE, Candidates, pictured_candidates, usual_place, with_beats
-from echotrack.fetal.smooth.route import BOUNDARY_S, FORBIDDEN, best_route, bounded, frame_weight, likely_fps, steadied
+from echotrack.fetal.smooth.route import (
+    BOUNDARY_S,
+    FORBIDDEN,
+    best_route,
+    bounded,
+    frame_weight,
+    half_a_beat,
+    likely_fps,
+    search_interval,
+    steadied,
+)
 from echotrack.fetal.smooth.templates import Templates, shared_out, thinned
 from echotrack.progress import Progress
 from echotrack.viterbi import most_probable_path
@@ -20,6 +33,7 @@ ANCHOR_SUPPORT, ANCHOR_SUPPORT_S = 3.0, 2.0  # log odds for a faint heart where 
 LIKE_THE_REJECTED = (-2.0, 5.5)  # a template's log odds that rule out the faintest find, and the surest
 TRIED_RADII = (0.4, 0.7, 1.2, 2.1)  # times the usual one, around an anchor that gives no size
 TWO_HEARTS_SHARE = 0.3  # of the frames with a sure heart, in which a second must be sure too
+CHANGE_PX = 16  # across a heart, at which its change is measured: too few to show noise
 # In the log of the radius: the grid, the finder's scatter, and the least change that is taken for a zoom.
 ZOOM_STEP, RADIUS_SCATTER, LEAST_ZOOM = 0.03, 0.12, 0.2
 ZOOM_CHANGE = 20.0  # in log odds: half a second of a clear change
@@ -125,7 +139,7 @@ class Placer:
         return Places(visible, chosen, self._confidence(visible, evidence, beating), bool(rivals.any()))
 
     def _second_heart(self, candidates: Candidates, placed: dict[int, np.ndarray]) -> np.ndarray:
-        """Which candidates are of a second heart: the one that was not placed, or else the less sure."""
+        """Which candidates are of a second heart: the one that was not placed, or else is frozen or less sure."""
         places, log_odds = candidates
         best = places[self.frames, log_odds.argmax(axis=1)]
         others = np.where(apart(places, best[:, None]) > 2 * SAME_THING, log_odds, NOTHING)
@@ -140,9 +154,17 @@ class Placer:
         pairs[swapped] = pairs[swapped, ::-1]
         nearest = nearest_of(both, self.frames)
         hearts = self.clip.probe.carried(pairs[nearest], both[nearest, None], self.frames[:, None])
-        votes = [apart(hearts[frame], place).argmin() for frame, place in placed.items()] or swapped
+        changes = self._change_at(hearts[:, 0]), self._change_at(hearts[:, 1])
+        unplaced = [np.argmax(changes)] if min(changes) < FROZEN_SHARE * max(changes) else swapped
+        votes = [apart(hearts[frame], place).argmin() for frame, place in placed.items()] or unplaced
         second = hearts[:, int(np.mean(votes) <= 0.5)]
         return apart(places, second[:, None]) < SAME_THING
+
+    def _change_at(self, places: np.ndarray) -> float:
+        """How much the pixels at a place, (frames, 4), change on the screen within a search's interval."""
+        frames, step = self.clip.frames, search_interval(self.clip)
+        squares = {at: Square.around(places[at], 2 * places[at, 3], CHANGE_PX) for at in range(step, len(frames), step)}
+        return sum(cv2.norm(square.cut(frames[at]), square.cut(frames[at - step])) for at, square in squares.items())
 
     def _zoomed_radii(self, radii: np.ndarray, measured: np.ndarray) -> np.ndarray:
         """A heart keeps its size, so the radius is constant but for clear and lasting changes of zoom."""
@@ -160,4 +182,7 @@ class Placer:
         chance = chance_of(smoothed(log_odds, BOUNDARY_S / 2 * self.clip.fps))
         from_edge = frames_from(visible) + frames_from(~visible)
         chance += (0.5 - chance) * np.exp(-((from_edge / likely_fps(self.clip) / FADING_S) ** 2))
-        return np.where(visible, chance, np.minimum(1 - chance, np.where(beating, DOUBTFUL, 1)))
+        # A faint heart shows in only part of each beat, so its absence is only as sure as in the least sure frame.
+        likeliest = moving_extreme(np.where(visible, NOTHING, log_odds), half_a_beat(self.clip), highest=True)
+        surest_absence = np.where(beating, DOUBTFUL, np.maximum(chance_of(-likeliest), DOUBTFUL))
+        return np.where(visible, chance, np.minimum(1 - chance, surest_absence))

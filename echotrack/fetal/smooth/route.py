@@ -19,6 +19,7 @@ EVIDENCE_WEIGHT = 0.5  # at NOMINAL_FPS
 VIEW_CHANGE, VISIBILITY_CHANGE, JUMP = 8.0, 7.0, 14.0  # no one searched frame pays for a change there and back
 POSITION_SPREAD, TURN_SPREAD, VIEW_SHIFT_SPREAD = 0.2, 0.25, 0.5  # radii, radians, radii
 SMOOTHING_S = 0.1
+LONGEST_BEAT_S = 0.75  # at 80 bpm: a heart may be slow, and so may a video's playback
 ZOOM_JUMP = 0.25  # in the log of the radius, from one frame to the next
 BOUNDARY_S = 0.2  # an anchor this near to where the tracker agrees with it only moves a boundary
 
@@ -38,6 +39,11 @@ def frame_weight(clip: Clip) -> float:
 def likely_fps(clip: Clip) -> float:
     """For windows that must not be too short: a low stated rate is more often the export's than the scanner's."""
     return max(clip.fps, NOMINAL_FPS)
+
+
+def half_a_beat(clip: Clip) -> int:
+    """In frames, at most."""
+    return round(LONGEST_BEAT_S * likely_fps(clip) / 2)
 
 
 def search_interval(clip: Clip) -> int:
