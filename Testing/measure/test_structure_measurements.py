@@ -135,13 +135,15 @@ def test_too_few_frames_a_beat_give_sizes_but_no_excursion():
     assert "frames a beat" in summary["unknown"]["tapse_mm"]
 
 
-def test_a_slight_zoom_counts_only_if_the_chest_shows_it_too():
-    def zoom(points):
-        points[2 * BEAT :] *= 1.12
+def test_a_slight_zoom_counts_only_if_the_heart_and_the_chest_both_show_it():
+    def length_with_larger(columns):
+        def enlarge(points):
+            points[2 * BEAT :, columns] *= 1.12
 
-    radii = np.where(np.arange(4 * BEAT + 1) < 2 * BEAT, 50.0, 56.0)
-    assert summary_of(replace(formula_track(change=zoom), radius_px=radii))["heart_length_mm"] is None
-    assert summary_of(replace(formula_track(), radius_px=radii))["heart_length_mm"] == pytest.approx(20, rel=0.01)
+        return summary_of(formula_track(change=enlarge))["heart_length_mm"]
+
+    assert length_with_larger(np.s_[:]) is None
+    assert length_with_larger(np.s_[-8:]) == pytest.approx(20, rel=0.01)
 
 
 def test_a_zoom_within_the_clip_leaves_ratios_but_no_millimetres():

@@ -28,7 +28,7 @@ LEAD_IN, LEAD_OUT = 0.2, 0.07
 USUAL_SYSTOLE = 0.5
 LEAST_KNOWN_SHARE = 0.75  # of a beat's frames, for it to have an excursion
 ZOOM_RATIO = 1.2  # of the radius within a clip; beyond it, the scanner was zoomed and one spacing cannot hold
-CHEST_ZOOM_RATIO = 1.08  # the same, where the chest's outline changes by as much
+SLIGHT_ZOOM_RATIO = 1.08  # the same, if both the chest and the heart change by as much between end-diastoles
 LEAST_BEAT_FRAMES = 7  # with fewer, a valve jumps too far to be followed, and its turning points are missed
 VALVES = ("tricuspid_end", "mitral_end")
 SPREAD = "The standard deviation between beats. It is not the error, since they share one plane and one set of points."
@@ -85,7 +85,7 @@ class FourChambers:
         mm_per_pixel: Sequence[float] | None,
         pixel_aspect: float = 1.0,
     ) -> None:
-        self.track, self._beats = track, beats
+        self.track, self._beats, self._mm_per_pixel = track, beats, mm_per_pixel
         self.pixel_aspect = aspect = mm_per_pixel[1] / mm_per_pixel[0] if mm_per_pixel else pixel_aspect
         in_view = np.where(track.view == FOUR_CHAMBERS, 1, np.nan)
         structures, outlines = track.companion("structures"), track.companion("outlines")
@@ -95,9 +95,6 @@ class FourChambers:
         )
         self.heart_area, _ = _moments(self.heart)
         self.chest_area, self.chest_centre = _moments(self.chest)
-        zoom = _range_ratio(track.radius_px * in_view)
-        self.is_zoomed = zoom > ZOOM_RATIO or np.minimum(zoom, _range_ratio(self.chest_area**0.5)) > CHEST_ZOOM_RATIO
-        self.mm = mm_per_pixel[0] if mm_per_pixel and not self.is_zoomed else np.nan
         septum = self.points["apex"] - self.points["crux"]
         self.direction = _over(septum, np.abs(septum))
 
@@ -105,6 +102,18 @@ class FourChambers:
     def of(cls, track: FetalTrack, summary: Summary) -> "FourChambers":
         recording = summary["recording"]
         return cls(track, summary["beats"], recording["spacing_mm"], recording.get("pixel_aspect") or 1.0)
+
+    @cached_property
+    def is_zoomed(self) -> bool:
+        rows = [row for row, _ in self.good_beats]
+        outlines = [_range_ratio(np.sqrt(areas[rows])) for areas in (self.heart_area, self.chest_area)]
+        radii_px = self.track.radius_px[self.track.view == FOUR_CHAMBERS]
+        return bool(_range_ratio(radii_px) > ZOOM_RATIO or np.min(outlines) > SLIGHT_ZOOM_RATIO)
+
+    @property
+    def mm(self) -> float:
+        """For each x pixel."""
+        return self._mm_per_pixel[0] if self._mm_per_pixel and not self.is_zoomed else np.nan
 
     def distance(self, first: str, second: str) -> np.ndarray:
         return np.abs(self.points[first] - self.points[second])
