@@ -139,3 +139,9 @@ def test_the_papers_methods_give_no_rate_on_a_frozen_picture(steady, method):
     assert track.visible.mean() > 0.5
     assert np.isnan([track.phase_rad, track.heart_rate_bpm]).all()
     assert summarise(track)["heart_rate_bpm"] is None
+
+
+def test_the_filter_gives_no_rate_before_it_has_seen_a_beat(steady):
+    track = fetal.track(steady[0], method="filter", radius=32)
+    assert np.isnan(track.heart_rate_bpm[track.time_s < 0.5]).all()
+    assert np.isfinite(track.heart_rate_bpm[track.time_s > 0.7]).mean() > 0.8

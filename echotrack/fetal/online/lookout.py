@@ -16,6 +16,7 @@ ON_THE_HEART = 1.0  # radii from the finder's place
 ELSEWHERE = 0.2  # what is left of the confidence in an estimate beyond that
 LEAST_CHANGE = 1.0  # grey levels, root mean square: compression noise on a frozen picture is less
 FROZEN_S = 0.3  # with no change: longer than the repeats of a screen capture
+SLOWEST_BEAT_S = 0.6  # that the filter follows: until one has gone by, its rate is only the prior's
 
 
 class Report(NamedTuple):
@@ -23,13 +24,13 @@ class Report(NamedTuple):
 
     log_odds: float
     places: np.ndarray  # (hearts, 4), in working pixels
-    frozen: bool
+    live_s: float = 0.0  # for how long the picture has been changing; 0 while it is frozen
 
     def applied(self, estimate: Estimate, *, overruled: bool = False) -> Estimate:
         """`overruled` is for a clip in which a person has shown a heart that the finder did not see."""
         chance = float(chance_of(self.log_odds))
-        if self.frozen:
-            estimate = estimate._replace(phase=np.nan, rate=np.nan)
+        if self.live_s < SLOWEST_BEAT_S:
+            estimate = estimate._replace(phase=estimate.phase if self.live_s else np.nan, rate=np.nan)
         if overruled:
             return estimate
         if estimate.view < 0 or self.log_odds <= 0:
@@ -40,8 +41,9 @@ class Report(NamedTuple):
 
 class Lookout:
     def __init__(self) -> None:
-        self._last = Report(NOTHING, np.empty((0, 4)), frozen=True)
+        self._last = Report(NOTHING, np.empty((0, 4)))
         self._searches, self._searched_s, self._changed_s = 0, -np.inf, -np.inf
+        self._frozen_s = -np.inf
         self._picture: np.ndarray | None = None
 
     def report(self, frame: np.ndarray, time_s: float) -> Report:
@@ -53,7 +55,9 @@ class Lookout:
         if time_s - self._searched_s >= INTERVAL_S:
             self._search(frame)
             self._searches, self._searched_s = self._searches + 1, time_s
-        return self._last._replace(frozen=time_s - self._changed_s > FROZEN_S)
+        if time_s - self._changed_s > FROZEN_S:
+            self._frozen_s = time_s
+        return self._last._replace(live_s=time_s - self._frozen_s)
 
     def _search(self, frame: np.ndarray) -> None:
         found = self._followed(frame) or self._sought(frame)
@@ -61,7 +65,7 @@ class Lookout:
         if self._searches:
             log_odds = MEMORY * self._last.log_odds + (1 - MEMORY) * log_odds
         places = np.array([sighting.place for sighting in found if sighting.log_odds > 0]).reshape(-1, 4)
-        self._last = Report(log_odds, places if len(places) or log_odds <= 0 else self._last.places, frozen=False)
+        self._last = Report(log_odds, places if len(places) or log_odds <= 0 else self._last.places)
 
     def _followed(self, frame: np.ndarray) -> list[Sighting]:
         """The last hearts, if one was sure and still is, and no wide look is due."""

@@ -30,6 +30,7 @@ CONTINUITY, CONTINUITY_S = 2.0, 2.0  # log odds, and how long they last; set on 
 BEYOND_HELP = 4.0  # log odds from which no beat could change a frame's answer
 HALVINGS = 2  # of the interval between searched frames that disagree
 MOST_BEAT_SUPPORT = 3.0  # log odds that a beat adds to a plausible picture
+POSSIBLE = PLAUSIBLE - MOST_BEAT_SUPPORT  # log odds of a picture that a beat can make plausible
 MOST_OBJECTION = 3.0  # log odds that a steady pulse unlike a heart's, such as a cord's, takes from a picture
 BEAT_ALONE, BEAT_AGAINST_PICTURE = 4.0, 1.0  # the most that it gives by itself; less for a heart that pictures do show
 PART_OF = 1.3  # radii from a heart's centre, within which its walls and valves move
@@ -73,11 +74,11 @@ def with_beats(
     continuity = _continuity(clip, pictured)
     doubtful = (pictured.log_odds + continuity).max(axis=1) < BEYOND_HELP
     regions = beating_regions(clip, threads, doubtful | everywhere)
+    beats = [beat for beat in thread_map(lambda region: _beat(clip, pictured, region), regions, threads) if beat]
     beating = np.zeros(len(clip), bool)
-    for region in filter(_stands_out, regions):
+    for region, _, _ in beats:
         beating[region.frames] |= (region.activity > 0.5) & (region.steadiness > 0)
-    beats = thread_map(lambda region: _beat(clip, pictured, region), regions, threads)
-    return _supported(clip, pictured, continuity, [beat for beat in beats if beat]), beating
+    return _supported(clip, pictured, continuity, beats), beating
 
 
 def _stands_out(region: Region) -> bool:
@@ -85,11 +86,11 @@ def _stands_out(region: Region) -> bool:
 
 
 def _beat(clip: Clip, candidates: Candidates, region: Region) -> _Beat | None:
-    """A region whose surroundings beat too is only a part of something, so it needs a plausible heart around it."""
+    """A region whose surroundings beat too is only a part of something, so it needs a possible heart around it."""
     place, frames = region.place, region.frames
     if not _stands_out(region):
         places = clip.probe.carried(candidates.places[frames], frames[:, None], region.middle)
-        around = (candidates.log_odds[frames] > PLAUSIBLE) & (apart(places, place) < PART_OF)
+        around = (candidates.log_odds[frames] > POSSIBLE) & (apart(places, place) < PART_OF)
         if not around.any():
             return None
         place = np.median(places[around], axis=0)
@@ -206,7 +207,7 @@ def _supported(clip: Clip, candidates: Candidates, continuity: np.ndarray, found
         places = clip.probe.carried(place, region.middle, frames)
         same = coincide(candidates.places[frames], places[:, None])
         seen = np.where(same, candidates.log_odds[frames], NOTHING)
-        given = (seen > PLAUSIBLE - MOST_BEAT_SUPPORT) * region.activity[:, None] * min(verdict, MOST_BEAT_SUPPORT)
+        given = (seen > POSSIBLE) * region.activity[:, None] * min(verdict, MOST_BEAT_SUPPORT)
         support[frames] = np.maximum(support[frames], given)
         most = BEAT_AGAINST_PICTURE if np.mean(seen.max(axis=1) > SURE) > 0.15 else BEAT_ALONE
         log_odds = NOTHING + (min(verdict, most) - NOTHING) * region.activity
