@@ -80,7 +80,7 @@ def test_a_loop_that_falls_short_of_a_beat_or_runs_over_it_is_not_taken_for_one(
     lengths = [
         summarise(timed((cine, route), np.tile(np.arange(count), 2)))["frames_per_beat"] for count in (30, 36, 40, 44)
     ]
-    assert lengths[2] == 40
+    assert lengths[2] == summarise(route)["frames_per_beat"] == 40
     assert all(length is None or abs(length - 40) < 1.5 for length in lengths)
 
 
@@ -136,6 +136,34 @@ def test_a_videos_frame_rate_is_not_trusted_and_the_users_is(pane, slower, bpm, 
     assert_same_from_file(track, tmp_path)
     trusted = summarise(track, times_trusted=True)
     assert (trusted["heart_rate_bpm"], trusted["check_frame_rate"]) == (pytest.approx(150.4 / slower, rel=0.02), False)
+
+
+@pytest.mark.parametrize(
+    "frames", [np.arange(0, 210, 5), np.arange(0, 210, 6), np.arange(100) // 5 * 5], ids=["5th", "6th", "held"]
+)
+def test_too_few_pictures_a_beat_give_no_rate_at_any_frame_rate(pane, frames):
+    summary = summarise(timed(pane, frames))
+    assert (summary["heart_rate_bpm"], summary["frames_per_beat"], summary["beats"]) == (None, None, [])
+    assert "from one picture to the next" in summary["unknown"]["heart_rate_bpm"]
+
+
+def test_four_pictures_a_beat_are_enough(pane):
+    assert_regular(summarise(timed(pane, np.arange(0, 210, 3), true_times=True)))
+
+
+@pytest.mark.parametrize("back", [np.r_[58:0:-1], np.r_[59:-1:-1]], ids=["turn shown once", "twice"])
+def test_a_clip_that_plays_to_and_fro_is_timed_on_its_way_forwards(pane, back, tmp_path):
+    track = timed(pane, np.r_[0:60, back, 0:20])
+    summary = summarise(track)
+    assert_regular(summary)
+    assert "to and fro" in summary["advice"]
+    assert np.isfinite(track.phase_rad[:58]).all()
+    assert np.isnan(track.phase_rad[61:]).all()
+    assert_same_from_file(track, tmp_path)
+
+
+def test_little_more_than_one_beat_gives_no_rate(pane):
+    assert summarise(timed(pane, np.arange(10, 27)))["heart_rate_bpm"] is None
 
 
 @pytest.mark.parametrize("name", ["frame_time_vector_dropout.dcm", "screen_dropout.mp4", "screen_vfr_pause.mov"])

@@ -1,6 +1,6 @@
 """Beats, from nothing but a track's phases and times, so that a file or a person's edit gives the same answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
@@ -17,8 +17,9 @@ GAP_OVER_MEDIAN, GAP_OVER_LONG = 2.5, 1.5
 SHORTEST_LOOP = 5  # frames, and the fewest of them that must be seen again
 SEAM_TOLERANCE = 0.2  # of a frame's step in phase, within which a loop's end runs on into its start
 LEAST_OVERLAP = 0.2  # cycles beyond the first, for a run to show the heart returning to a phase
+LEAST_OVERLAP_IN_ALL = 0.45  # the same over all runs, for a rate: less can be a tenth off
 POSSIBLE_BPM = (40, 320)
-LEAST_FPS = 7.0  # true frames a second; with fewer, a normal beat has under three frames and passes for a slow one
+LEAST_FPS = 7.0  # true frames a second; with fewer, a fast heart can look exactly like a slower one
 
 
 class Beat(TypedDict):
@@ -50,6 +51,11 @@ def rate_over_beat(at: np.ndarray, cycles: np.ndarray, times: np.ndarray) -> np.
     """
     starts = np.clip(at - 0.5, cycles[0], cycles[-1] - 1)
     return 1 / (np.interp(starts + 1, cycles, times) - np.interp(starts, cycles, times))
+
+
+def shows_a_rate(counts: Iterable[np.ndarray]) -> bool:
+    """Whether runs with these rising counts of beats show enough of a second beat."""
+    return bool(sum(max(np.ptp(cycles) - 1, 0) for cycles in counts if len(cycles)) >= LEAST_OVERLAP_IN_ALL)
 
 
 def after_gaps(times: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from echotrack.measure.beats import (
     beats,
     loop_frames,
     runs,
+    shows_a_rate,
     times_at,
 )
 from echotrack.measure.measurement import of_known
@@ -78,9 +79,9 @@ class Rhythm:
         even = all(beat["irregular"] is False for beat in self.beats)
         if len(counted) < FEW_BEATS and tracked and even and not self._fills_the_loop():
             end = track.frame[0] + self.loop if self.loop else np.inf
-            returns = [_returns(Run(*(values[run.frames < end] for values in run))) for run in self.runs]
-            starts, ends = np.hstack([np.empty((2, 0)), *returns])
-            if len(starts):
+            once = [Run(*(values[run.frames < end] for values in run)) for run in self.runs]
+            starts, ends = np.hstack([np.empty((2, 0)), *map(_returns, once)])
+            if len(starts) and (counted or shows_a_rate(run.cycles for run in once)):
                 return _steady_mean(ends - starts), _steady_mean(times_at(track, ends) - times_at(track, starts))
         if counted:
             seconds = of_known(np.mean, [beat["length_s"] for beat in counted])
@@ -118,6 +119,8 @@ class Rhythm:
                 sentences.append(
                     f"It was taken to be exactly one beat: each frame more or less would be {1 / loop:.0%} of the rate."
                 )
+        if forward := track.findings.get("forward_frames"):
+            sentences.append(f"The clip plays to and fro, and only its first {forward} frames are timed.")
         if any(beat["irregular"] is None for beat in self.beats):
             sentences.append("Some beats seem uneven where the pictures are not clear: check them on the M-mode.")
         lost_frames = np.isfinite(track.confidence).any() and after_gaps(track.time_s).any()
@@ -127,7 +130,11 @@ class Rhythm:
 
     def _about_the_rate(self) -> str:
         if self.is_undersampled:
-            return f"There is no rate: under {LEAST_FPS:.0f} frames a second, a normal heart can pass for a slow one."
+            return f"There is no rate: under {LEAST_FPS:.0f} frames a second, a fast heart can pass for a slow one."
+        if self.track.findings.get("undersampled"):
+            return (
+                "There is no rate: the heart changes too much from one picture to the next for its beats to be counted."
+            )
         if self.check_frame_rate and np.isnan(self.rate_bpm):
             return (
                 f"There is no rate: a beat takes {self.frames_per_beat:.1f} frames, which at the stated frame rate "
@@ -144,7 +151,7 @@ class Rhythm:
         if self.track.findings.get("frozen"):
             return "There is no rate, as the picture is frozen."
         if self.runs:
-            return "There is no rate, as no whole beat was seen without a break."
+            return "There is no rate, as no whole beat, or too little of a second, was seen without a break."
         return "There is no rate, as no steady beat was seen. That takes about two beats in one view."
 
 

@@ -37,6 +37,11 @@ class Pictures(NamedTuple):
         """The usual advance."""
         return float(np.median(self.advances))
 
+    @property
+    def pieces(self) -> np.ndarray:
+        """A number for each run of one scene without a cut."""
+        return np.cumsum(self.cuts | (np.diff(self.scenes, prepend=-1) != 0))
+
 
 class Alignment(NamedTuple):
     """For each picture."""
@@ -52,7 +57,7 @@ def first_guess(pictures: Pictures) -> np.ndarray:
     moving = pictures.patches - _blurred(pictures.patches, pictures.scenes, BACKGROUND_BEATS / step)
     steady = np.cumsum(pictures.advances)
     carrier = np.exp(2j * np.pi * steady).astype(np.complex64)[:, None]
-    pieces = np.cumsum(pictures.cuts | (np.diff(pictures.scenes, prepend=-1) != 0))
+    pieces = pictures.pieces
     analytic = _blurred((moving / carrier).view(np.float32), pieces, DEMODULATION_BEATS / step).view(np.complex64)
     analytic *= carrier / (np.linalg.norm(analytic, axis=1, keepdims=True) + 1e-6)
     patterns = np.zeros((pictures.scenes.max() + 1, moving.shape[1]), np.complex64)

@@ -9,7 +9,7 @@ from echotrack.fetal.beat import patches as heart
 from echotrack.fetal.beat.alignment import CYCLE, Pictures, align, bins_of, first_guess, unwrapped
 from echotrack.fetal.beat.atria import atrial_period
 from echotrack.fetal.beat.landmarks import USUAL_SHARE, Landmarks, find_landmarks, paper_cycles, unoriented_landmarks
-from echotrack.fetal.beat.period import local_periods
+from echotrack.fetal.beat.period import is_undersampled, local_periods
 from echotrack.fetal.beat.phase_evidence import PhaseEvidence
 from echotrack.fetal.beat.playback import Playback
 from echotrack.fetal.beat.ventricles import areas
@@ -45,6 +45,7 @@ class Beats:
     shares: np.ndarray  # of the beat that systole takes
     aligned: np.ndarray  # whole cycles are end-diastoles; elsewhere they are some other moment
     atrial_period: float | None  # in ticks
+    undersampled: bool  # so the period may be an alias, and the rest means nothing
 
 
 class Witnesses(NamedTuple):
@@ -130,8 +131,19 @@ def find_beats(
         float(np.median(periods)),
     )
     phases = paper_cycles(cycles, shares)
+    undersampled = is_undersampled(moving, pictures.pieces, 1 / pictures.advances.mean())
     return Beats(
-        frames, pictures.scenes, cuts, phases, alignment.spread, alignment.match, periods, shares, aligned, atrial
+        frames,
+        pictures.scenes,
+        cuts,
+        phases,
+        alignment.spread,
+        alignment.match,
+        periods,
+        shares,
+        aligned,
+        atrial,
+        undersampled,
     )
 
 
@@ -169,7 +181,7 @@ def _scenes(labels: np.ndarray, frames: np.ndarray, periods: np.ndarray) -> np.n
 def _beat_over_period(pictures: Pictures, cycles: np.ndarray) -> float:
     """How long the heart takes to return to each picture's place, on average, over what was expected."""
     expected, returns = np.cumsum(pictures.advances), []
-    for first, last in stretches(np.cumsum(pictures.cuts | (np.diff(pictures.scenes, prepend=-1) != 0))):
+    for first, last in stretches(pictures.pieces):
         found, times = np.maximum.accumulate(cycles[first : last + 1]), expected[first : last + 1]
         returns += (np.interp(found + 1, found, times) - times)[found + 1 <= found[-1]].tolist()
     return float(np.clip(returns, 1 - PERIOD_ERROR, 1 + PERIOD_ERROR).mean()) if returns else 1.0

@@ -19,6 +19,8 @@ POOLED_SPREADS = 2.5  # the area of a Gaussian window whose height and spread ar
 PART_SCORE, EARLY_LIKENESS = 0.4, 0.65  # one beat's halves reach 0 and 0.35; bigeminy's, 0.9
 CLEAR_LIKENESS = 0.5  # a period less alike than this says too little of its parts
 SHORTEST_GROUP = 9  # frames
+# Of the distances' range: how much more than in a sine wave two neighbours may differ, and bounds on the total.
+ROUGHNESS, UNLIKE_NEIGHBOURS = 0.15, (0.3, 0.7)
 RATE_CHANGE_COST = 25.0  # for each unit of log period, against scores summed over frames
 
 
@@ -83,6 +85,17 @@ def local_periods(
     costs = RATE_CHANGE_COST * np.abs(np.log(periods[:, None] / periods))
     path = most_probable_path(scores * (groups >= 0)[:, None], [-costs] * (len(scores) - 1))
     return periods[path], np.maximum(scores[np.arange(len(path)), path], least_score)
+
+
+def is_undersampled(patches: np.ndarray, groups: np.ndarray, period: float) -> bool:
+    """Whether neighbouring pictures differ by more than a `period` of so many pictures allows.
+
+    It is then an alias or a multiple of the true one, which takes about three pictures or fewer.
+    """
+    distances = lagged_distances(patches, groups, period)
+    means = np.nanmean(distances[:, np.isfinite(distances).any(axis=0)], axis=0)
+    expected = np.clip(np.sin(np.pi / period) ** 2 + ROUGHNESS, *UNLIKE_NEIGHBOURS)
+    return len(means) > 1 and bool(means[0] - means.min() > expected * np.ptp(means))
 
 
 def _holds_two_beats(distances: np.ndarray, period: float) -> bool:
