@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
+from echotrack.fetal.image.series import smoothed
+
 
 def blurred_in_time(values: np.ndarray, spread: float, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
-    """A Gaussian blur of (frames, columns) along the frames. SciPy's is several times slower at these widths."""
-    kernel = cv2.getGaussianKernel(2 * round(3 * spread) + 1, spread)
-    return cv2.sepFilter2D(values.astype(np.float32), -1, np.ones(1), kernel, borderType=border)
+    """In single precision, which is twice as quick for patches."""
+    return smoothed(values, spread, border, np.float32)
 
 
 def circular_posteriors(likelihoods: np.ndarray, advances: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 GAUSSIAN_REACH = 4  # spreads
 
 
-def smoothed(values: np.ndarray, spread: float, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
-    """A Gaussian blur along the first axis, as float64. `spread` is in frames, and `border` one of OpenCV's."""
+def smoothed(values: np.ndarray, spread: float, border: int = cv2.BORDER_REPLICATE, dtype: type = float) -> np.ndarray:
+    """A Gaussian blur along the first axis, as `dtype`. `spread` is in frames, and `border` one of OpenCV's."""
     kernel = cv2.getGaussianKernel(2 * round(GAUSSIAN_REACH * spread) + 1, spread)
-    return cv2.sepFilter2D(_columns(values), -1, np.ones(1), kernel, borderType=border).reshape(values.shape)
+    return cv2.sepFilter2D(_columns(values, dtype), -1, np.ones(1), kernel, borderType=border).reshape(values.shape)
 
 
 def moving_mean(values: np.ndarray, length: int) -> np.ndarray:
@@ -44,5 +44,5 @@ def chance_of(log_odds: np.ndarray | float) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -log_odds))
 
 
-def _columns(values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(values, float).reshape(len(values), -1)
+def _columns(values: np.ndarray, dtype: type = float) -> np.ndarray:
+    return np.ascontiguousarray(values, dtype).reshape(len(values), -1)
