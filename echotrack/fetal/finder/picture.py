@@ -33,7 +33,7 @@ PROPOSAL_WEIGHT = 0.2  # its share in a sighting's log odds; the close looks hav
 FILLING, WHOLE_SCAN_WEIGHT, BETTER_OF_TWO = 0.25, 0.75, 0.4
 USUAL_RADIUS = 0.15  # over the scan's size
 # Platt's scaling: the weights of the log odds, of `relative_size` and of 1, from `python -m benchmarks fetal_real`.
-# The offset is 0.3 below that fit, which keeps false hearts under 1% of the validation stills.
+# The offset is a little below that fit, which keeps false hearts under 1% of the validation stills.
 CALIBRATION = (1.55, 0.59, -2.27)
 
 _network = OnnxNetwork(BUNDLED / "finder.onnx")
