@@ -88,9 +88,8 @@ def outlines_tables(data, track=lambda cine, row: fetal.track(cine)):
             factor = change if abs(change) < 2 else np.exp(1j * np.radians(change))
             changed = measured(track(with_changed_heart(cine, heart, chest, factor), row))[1]
             ratio = changed["cardiothoracic_area_ratio"] / plain["cardiothoracic_area_ratio"] / abs(factor) ** 2
-            axis = abs(
-                np.angle(view.direction[0] * factor / (view.chest_centre[0] - view.points["spine"][0]), deg=True)
-            )
+            forwards = view.chest_centre[0] - view.points["spine"][0]
+            axis = abs(np.angle(view.direction[0] * factor * forwards.conjugate(), deg=True))
             errors.append([100 * (ratio - 1), changed["cardiac_axis_deg"] - axis])
     found, drawn = np.transpose(ratios)
     usual = np.mean([(heart.radius / chest.radius) ** 2 for heart, chest in map(drawn_ellipses, _training_rows(data))])
@@ -213,6 +212,14 @@ def doppler_table(data, track=lambda labelled: fetal.track(labelled.cine)):
     return Table("The Doppler clip", columns, rows)
 
 
+def routine_table(data):
+    """They have no labels, so this says only how often there is an answer."""
+    summaries = [measured(fetal.track(echotrack.read_cine(path)))[1] for path in scans.chest_stills(data)]
+    names = ("cardiac_axis_deg", "cardiothoracic_area_ratio", "sphericity_index")
+    rows = [[name, np.isfinite([summary[name] for summary in summaries]).sum()] for name in names]
+    return Table(f"{len(summaries)} routine chest stills", ["measurement", "given"], rows)
+
+
 def run():
     data = Path(os.environ["ECHOTRACK_DATA"])
-    return [*outlines_tables(data), points_table(data), phantoms_table(), doppler_table(data)]
+    return [*outlines_tables(data), points_table(data), routine_table(data), phantoms_table(), doppler_table(data)]

@@ -71,12 +71,26 @@ def test_a_phantoms_structures_are_found_followed_and_measured():
     assert found["cardiac_axis_deg"] == pytest.approx(true["cardiac_axis_deg"], abs=7)
 
 
-@pytest.mark.xfail(reason="the network draws phantoms' hearts too small: this one by 5% in length and 15% in width")
-def test_a_phantoms_sizes_are_within_5_per_cent():
-    cine, heart, truth = scanned()
-    found, true = (checks.measured(one, cine.mm_per_pixel)[1] for one in (warm_tracker().added_to(heart), truth))
-    for name in ("heart_length_mm", "heart_width_mm"):
-        assert found[name] == pytest.approx(true[name], rel=0.05)
+@cache
+def size_errors():
+    """The mean share by which each size errs, on one frame each of some phantoms."""
+    errors = []
+    for seed in fetal.TEST_SEEDS[:10]:
+        cine, heart, truth = scanned(seed, 1)
+        found, true = (checks.measured(one, (1, 1))[1] for one in (tracker_of(cine).added_to(heart), truth))
+        errors.append([abs(found[name] / true[name] - 1) for name in checks.SIZES])
+    return dict(zip(checks.SIZES, np.mean(errors, axis=0), strict=True))
+
+
+@pytest.mark.xfail(
+    reason="the outline is an ellipse, and a phantom's heart is wider at its ventricles than at its atria"
+)
+def test_phantoms_sizes_are_within_5_per_cent():
+    assert max(size_errors().values()) <= 0.05
+
+
+def test_phantoms_sizes_are_within_10_per_cent():
+    assert np.max(list(size_errors().values())) <= 0.1
 
 
 def test_the_weighted_shift_is_its_plain_formula_and_leaves_the_margin_alone():
@@ -252,6 +266,18 @@ def test_accepted_points_are_learnt_by_training_and_kept_in_the_model(tmp_path):
     assert len(added["places"]) > len(learnt["places"])
     with pytest.raises(InputError, match="damaged"):
         tracker_of(cine, {**learnt, "places": learnt["places"][1:]})
+
+
+def test_a_real_heart_that_is_shrunk_or_turned_in_its_chest_is_measured_and_not_recited(real_data):
+    ratios, turns = [], []
+    for cine, row in list(checks.stills(real_data))[::8]:
+        factor = 0.85 * np.exp(1j * np.radians(25))
+        changed = checks.with_changed_heart(cine, *checks.drawn_ellipses(row), factor)
+        before, after = (checks.measured(tracker_of(one).added_to(still_heart(row)))[0] for one in (cine, changed))
+        ratios.append((after.heart_area / after.chest_area) / (before.heart_area / before.chest_area))
+        turns.append(np.angle(after.direction / before.direction, deg=True))
+    assert np.median(ratios) == pytest.approx(0.85**2, rel=0.1)
+    assert np.median(turns) == pytest.approx(25, abs=7)
 
 
 def test_real_outlines_and_points(real_data):

@@ -20,7 +20,7 @@ from echotrack.tracks import FetalTrack
 OFF_PHASE_FRAMES = 100  # an anchor at end-systole counts as so much further from a key frame than one at end-diastole
 DOUBTFUL_DRIFT = 0.3  # radii in one beat, at which confidence is halved
 UNMATCHED_CONFIDENCE = 0.4  # of a point that only the heart's track carried to a frame
-KEPT_MEAN_BEATS = 32  # 5 MB each
+KEPT_MEAN_BEATS = 32  # about 7 MB each
 SHADOW_SHARE = 0.25  # of a point's usual brightness
 
 

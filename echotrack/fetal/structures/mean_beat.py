@@ -17,8 +17,10 @@ STEPS = 16
 PHASES = np.arange(STEPS) * 2 * np.pi / STEPS
 SHARPNESS = 20  # of the von Mises kernel that shares a frame among the steps: about half a step either way
 MISPHASED_STEPS = 2  # a repeated or late frame may look like the mean so far from its own phase
-MEAN_DAMPING, FRAME_DAMPING = 0.01, 0.5  # one frame's speckle deserves far less trust than the mean
-SOFTENING_PX = 0.8  # a wall that fades from one step's place into the next then looks as if it moved
+MEAN_DAMPINGS, FRAME_DAMPING = (0.03, 0.01), 0.5  # one frame's speckle deserves far less trust than the mean
+# Each step is sought in pictures blurred by the first, to catch a valve's jump, and then by the second, with which
+# a wall that fades from one step's place into the next still looks as if it moved.
+SOFTENINGS_PX = (2.5, 0.8)
 DIASTOLE_DRIFT = 5  # times that of systole: leaflets swing open, and the ventricles fill in a frame or two
 USUAL_RETURN_PX = 0.3  # by which a point misses its start after one step there and back
 LONGEST_SHIFT_PX = 0.2 * RADIUS_PX
@@ -43,7 +45,7 @@ class MeanBeat:
         self._means = _by_phase(pixels, PHASES[self._steps]).reshape(STEPS, SIZE_PX, SIZE_PX) + NEUTRAL_GREY
         # Tissue that changes through the beat must outweigh the bright, still pericardium beside it.
         self._liveliness = cv2.blur(self._means.std(axis=0), (5, 5)) + 1
-        self._soft = np.array([cv2.GaussianBlur(mean, (0, 0), SOFTENING_PX) for mean in self._means])
+        self._soft = [np.array([cv2.GaussianBlur(mean, (0, 0), by) for mean in self._means]) for by in SOFTENINGS_PX]
 
     def follow(
         self, sources: dict[int, np.ndarray], anchors: np.ndarray, with_chest: np.ndarray
@@ -84,11 +86,11 @@ class MeanBeat:
         chains = np.tile(points, (STEPS + 1, len(directions), 1))
         for at in range(STEPS):
             pairs = steps[at : at + 2].T
-            chains[at + 1] = self._moved(self._soft, self._soft, pairs, chains[at], with_chest, MEAN_DAMPING)
+            chains[at + 1] = self._stepped(pairs, chains[at], with_chest)
         # What a path fails to close by is taken out of its doubtful steps: those that cannot be retraced.
         pairs = np.column_stack([steps[1:].ravel(), steps[:-1].ravel()])
         ends = chains[1:].reshape(len(pairs), -1)
-        returns = self._moved(self._soft, self._soft, pairs, ends, with_chest, MEAN_DAMPING).reshape(chains[1:].shape)
+        returns = self._stepped(pairs, ends, with_chest).reshape(chains[1:].shape)
         in_diastole = np.sin(PHASES[steps[:-1]] + directions * PHASES[1] / 2) < 0
         doubts = np.abs(returns - chains[:-1]) ** 2 + USUAL_RETURN_PX**2
         doubts[in_diastole] *= DIASTOLE_DRIFT
@@ -112,30 +114,35 @@ class MeanBeat:
     def _in_mean(self, rows: np.ndarray, points: np.ndarray, with_chest: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """(rows, points): those of the frames in these `rows`, each on one of the mean's `steps`."""
         pictures, pairs = self._aligned[rows].astype(np.float32), np.column_stack([np.arange(len(rows)), steps])
-        return self._moved(pictures, self._means, pairs, self._to_mean_of(rows)(points), with_chest, FRAME_DAMPING)
+        return self._moved(pictures, self._means, pairs, self._to_mean_of(rows)(points), with_chest)
 
     def _on_frames(self, loop: np.ndarray, rows: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
         steps = self._steps[rows]
         pictures, pairs = self._aligned[rows].astype(np.float32), np.column_stack([steps, np.arange(len(rows))])
-        moved = self._moved(self._means, pictures, pairs, loop[steps], with_chest, FRAME_DAMPING)
+        moved = self._moved(self._means, pictures, pairs, loop[steps], with_chest)
         return self._to_mean_of(rows).inverse(moved)
 
     def _to_mean_of(self, rows: np.ndarray) -> Similarity:
         """One for each of the rows, as columns."""
         return Similarity(*self._to_mean[rows].T[..., None])
 
+    def _stepped(self, pairs: np.ndarray, points: np.ndarray, with_chest: np.ndarray) -> np.ndarray:
+        """Each row of points, from one step of the mean to another. Those that go with the chest stay put."""
+        own, moves = np.where(with_chest, np.nan, points), np.zeros_like(points)
+        for pictures, damping in zip(self._soft, MEAN_DAMPINGS, strict=True):
+            moves = _limited(shifts(pictures, pictures, pairs, own, self._liveliness, damping, moves))
+        return points + moves
+
     def _moved(
-        self,
-        sources: np.ndarray,
-        targets: np.ndarray,
-        pairs: np.ndarray,
-        points: np.ndarray,
-        with_chest: np.ndarray,
-        damping: float,
+        self, sources: np.ndarray, targets: np.ndarray, pairs: np.ndarray, points: np.ndarray, with_chest: np.ndarray
     ) -> np.ndarray:
-        """As in `shifts`. A point also stays put if it goes with the chest."""
-        steps = shifts(sources, targets, pairs, np.where(with_chest, np.nan, points), self._liveliness, damping)
-        return points + steps * LONGEST_SHIFT_PX / np.maximum(np.abs(steps), LONGEST_SHIFT_PX)
+        """The same between frames and the mean."""
+        own = np.where(with_chest, np.nan, points)
+        return points + _limited(shifts(sources, targets, pairs, own, self._liveliness, FRAME_DAMPING))
+
+
+def _limited(moves: np.ndarray) -> np.ndarray:
+    return moves * LONGEST_SHIFT_PX / np.maximum(np.abs(moves), LONGEST_SHIFT_PX)
 
 
 def _aligned(patch: Patch, to_mean: Similarity) -> np.ndarray:

@@ -14,18 +14,26 @@ ROUND_WINDOW = (np.exp(-2 * _REACH**2) * (_REACH <= 1)).astype(np.float32)
 
 
 def shifts(
-    sources: np.ndarray, targets: np.ndarray, pairs: np.ndarray, points: np.ndarray, weights: np.ndarray, damping: float
+    sources: np.ndarray,
+    targets: np.ndarray,
+    pairs: np.ndarray,
+    points: np.ndarray,
+    weights: np.ndarray,
+    damping: float,
+    guesses: np.ndarray | complex = 0j,
 ) -> np.ndarray:
     """How far each row of `points` moves between the pictures in that row of `pairs`, (rows, 2) indices.
 
     `sources` and `targets` are stacks of float32 pictures, and `weights` is one. `damping` is how strongly a point
     is held in place, as a share of the contrast in its window. One that is unknown or in the margin does not move.
+    The search starts from `guesses`.
     """
     height, width = weights.shape
     x, y = points.real, points.imag
     fits = (x >= MARGIN_PX) & (x < width - MARGIN_PX) & (y >= MARGIN_PX) & (y < height - MARGIN_PX)
     jobs = np.ascontiguousarray(pairs[np.nonzero(fits)[0]], np.int64)
-    steps = np.zeros((len(jobs), 2))
+    starts = np.broadcast_to(guesses, points.shape)[fits]
+    steps = np.column_stack([starts.real, starts.imag])
     scratch = np.empty((WINDOW_PX + 2,) * 2, np.float32), np.empty((3, WINDOW_PX, WINDOW_PX), np.float32)
     _solve(sources, targets, jobs, x[fits], y[fits], weights, ROUND_WINDOW, float(damping), *scratch, steps)
     moved = np.zeros(points.shape, complex)
@@ -82,7 +90,7 @@ def _solve(
                 yy += weight * slope_y * slope_y
         hold = damping * (xx + yy) + FLAT_CONTRAST * total
         determinant = (xx + hold) * (yy + hold) - xy * xy
-        step_x = step_y = 0.0
+        step_x, step_y = steps[job, 0], steps[job, 1]
         for _ in range(ITERATIONS):
             _sample(targets[jobs[job, 1]], xs[job] + step_x, ys[job] + step_y, window)
             miss_x = miss_y = zero
