@@ -115,6 +115,31 @@ def test_a_scrolling_strip_under_the_image_changes_nothing(pane):
     assert_regular(summarise(fetal.track(Cine(frames=np.hstack([frames, strips]), times_s=cine.times_s[:100]))))
 
 
+def replayed(pane, moments):
+    """The pane at these fractional frames, with a recorder's noise."""
+    cine, route = pane
+    frames, parts = moments.astype(int), (moments % 1).astype(np.float32)[:, None, None]
+    noise = 10 * np.random.default_rng(0).standard_normal(cine.frames[frames].shape, np.float32)
+    pictures = cine.frames[frames] * (1 - parts) + cine.frames[frames + 1] * parts + noise * (cine.frames[0] > 6)
+    video = replace(clips.exported(cine, frames), frames=pictures.clip(0, 255).astype(np.uint8))
+    return summarise(clips.KnownRoute(video, route.rows(frames)).track())
+
+
+@pytest.mark.parametrize(("speed", "count"), [(0.5, 120), (1.7, 80)], ids=["slowing", "tachycardia"])
+def test_a_sudden_change_of_rate_is_no_cut_and_both_rates_are_listed(pane, speed, count):
+    summary = replayed(pane, np.cumsum(np.r_[np.ones(60), np.full(count, speed)]))
+    lengths = [beat["length_frames"] for beat in summary["beats"]]
+    assert "break_count" not in summary
+    assert lengths[:2] + lengths[-3:] == pytest.approx([12] * 2 + [12 / speed] * 3, rel=0.1)
+
+
+def test_no_beat_is_made_up_once_the_heart_stands_still(pane):
+    summary = replayed(pane, np.r_[0:60, np.full(70, 60.0)])
+    assert max(summary["end_diastole_frames"] + summary["end_systole_frames"]) < 65
+    assert summary["heart_rate_bpm"] == pytest.approx(DOPPLER_BPM, rel=0.03)
+    assert not summary["irregular_beat_count"]
+
+
 def test_real_beats_of_12_and_9_frames_show_as_bigeminy(pane):
     summary = summarise(timed(pane, clips.bigeminy(6, 5)))
     changes = np.diff([beat["length_frames"] for beat in summary["beats"]])
@@ -327,7 +352,7 @@ def test_the_timing_evens_nothing_out_and_knows_its_own_spread():
     ticks, rng, errors = np.arange(160.0), np.random.default_rng(0), []
     for _ in range(20):
         cycles = np.interp(ticks + rng.normal(0, 0.5, 160), moments, np.arange(len(moments)) / 2)
-        timing = time_landmarks(ticks, cycles, np.zeros(160), 20, 0.45)
+        timing = time_landmarks(ticks, cycles, np.zeros(160), np.full(160, 20), 0.45)
         inner = np.isin(timing.cycles, range(1, 7))
         errors.append([timing.ticks[inner] - diastoles[1:-1], timing.spread[inner]])
     misses, spreads = np.swapaxes(errors, 0, 1)

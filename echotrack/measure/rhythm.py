@@ -117,7 +117,7 @@ class Rhythm:
             sentences.append(f"The clip repeats a loop of {loop} frames, whose beats are counted once.")
             if len(self.beats) == 1 and self._fills_the_loop():
                 sentences.append(
-                    f"It was taken to be exactly one beat: each frame more or less would be {1 / loop:.0%} of the rate."
+                    f"It was taken for exactly one beat. If it is not, the rate errs by {1 / loop:.0%} a frame."
                 )
         if forward := track.findings.get("forward_frames"):
             sentences.append(f"The clip plays to and fro, and only its first {forward} frames are timed.")

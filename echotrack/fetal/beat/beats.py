@@ -1,6 +1,6 @@
 """The beats along a route through a clip, as the pictures alone show them."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from echotrack.fetal.beat import patches as heart
 from echotrack.fetal.beat.alignment import CYCLE, Pictures, align, bins_of, first_guess, unwrapped
 from echotrack.fetal.beat.atria import atrial_period
 from echotrack.fetal.beat.landmarks import USUAL_SHARE, Landmarks, find_landmarks, paper_cycles, unoriented_landmarks
+from echotrack.fetal.beat.pace import beats_over_periods, motionless
 from echotrack.fetal.beat.period import is_undersampled, local_periods
 from echotrack.fetal.beat.phase_evidence import PhaseEvidence
 from echotrack.fetal.beat.playback import Playback
@@ -22,7 +23,6 @@ PERIOD_LIMITS, LONGEST_BEAT_S = (3, 90), 60 / 36
 BEATING_SCORE = 0.07  # a motionless heart under a moving probe scores about 0.02
 BEATS_UNSEEN = 3  # a beat is followed for this long after it was last clear
 SCENE_BEATS = 30  # a longer sight of one view is taken in parts, since its picture drifts
-PERIOD_ERROR = 0.15  # a beat further from the period than this is an odd beat
 FOREST_WEIGHT = 0.7
 FEW_BEATS = 2.5  # a briefer scene is too poor a template for itself, and leans on the forests
 FOREST_PICTURES = 32  # of a longer one, that they are asked about
@@ -44,6 +44,7 @@ class Beats:
     periods: np.ndarray  # in ticks
     shares: np.ndarray  # of the beat that systole takes
     aligned: np.ndarray  # whole cycles are end-diastoles; elsewhere they are some other moment
+    _: KW_ONLY
     atrial_period: float | None  # in ticks
     undersampled: bool  # so the period may be an alias, and the rest means nothing
 
@@ -109,8 +110,7 @@ def find_beats(
     brief = np.bincount(pictures.scenes, pictures.advances)[pictures.scenes] < FEW_BEATS
     guess = first_guess(pictures)
     cycles = align(pictures, guess).cycles
-    # From few beats the period comes out a little short, and would pull every beat's length towards it.
-    longer = _beat_over_period(pictures, cycles)
+    longer = beats_over_periods(pictures, cycles)
     periods, pictures = periods * longer, pictures._replace(advances=pictures.advances / longer)
     cycles = np.where(brief, first_guess(pictures) if brief.any() else guess, cycles)
     named = np.isin(views[frames], evidence.views)
@@ -132,19 +132,10 @@ def find_beats(
     )
     phases = paper_cycles(cycles, shares)
     undersampled = is_undersampled(moving, pictures.pieces, 1 / pictures.advances.mean())
-    return Beats(
-        frames,
-        pictures.scenes,
-        cuts,
-        phases,
-        alignment.spread,
-        alignment.match,
-        periods,
-        shares,
-        aligned,
-        atrial,
-        undersampled,
-    )
+    still = motionless(pictures, alignment.cycles)
+    cuts[1:] |= still[:-1]
+    columns = frames, pictures.scenes, cuts, phases, alignment.spread, alignment.match, periods, shares, aligned
+    return Beats(*(values[~still] for values in columns), atrial_period=atrial, undersampled=undersampled)
 
 
 def _slots(ticks: np.ndarray) -> np.ndarray:
@@ -176,15 +167,6 @@ def _scenes(labels: np.ndarray, frames: np.ndarray, periods: np.ndarray) -> np.n
             for part in np.array_split(sight, int(np.ceil(beats / SCENE_BEATS))):
                 scenes[part] = scenes.max() + 1
     return scenes
-
-
-def _beat_over_period(pictures: Pictures, cycles: np.ndarray) -> float:
-    """How long the heart takes to return to each picture's place, on average, over what was expected."""
-    expected, returns = np.cumsum(pictures.advances), []
-    for first, last in stretches(pictures.pieces):
-        found, times = np.maximum.accumulate(cycles[first : last + 1]), expected[first : last + 1]
-        returns += (np.interp(found + 1, found, times) - times)[found + 1 <= found[-1]].tolist()
-    return float(np.clip(returns, 1 - PERIOD_ERROR, 1 + PERIOD_ERROR).mean()) if returns else 1.0
 
 
 def _round_the_beat(scenes: np.ndarray, cycles: np.ndarray) -> np.ndarray:

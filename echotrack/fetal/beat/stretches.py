@@ -42,7 +42,7 @@ def timed_stretches(beats: Beats, playback: Playback, visible: np.ndarray) -> li
                 playback.ticks[beats.frames[pictures]],
                 beats.cycles[pictures],
                 beats.spread[pictures],
-                float(np.median(beats.periods[pictures])),
+                beats.periods[pictures],
                 float(np.median(beats.shares[pictures])),
             )
             stretches.append(Stretch(np.arange(first, last + 1), pictures, timing))

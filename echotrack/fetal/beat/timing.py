@@ -9,6 +9,7 @@ KNOT_CYCLES = np.array([0, 0.25, 0.5, 0.625, 0.75, 0.875])
 # How far a part's length may stray from the usual one, as a share of it. Diastole's is wide enough to even nothing out.
 STRAY = np.array([0.18, 0.25, 1.5, 1.5, 1.5, 1.5])
 LEAST_JITTER = 0.15  # frame intervals, between a picture's moment and its time stamp
+UNSEEN = 0.15  # cycles
 ROUNDS = 3
 
 
@@ -18,15 +19,18 @@ class Timing(NamedTuple):
     spread: np.ndarray  # the standard deviation of that
 
 
-def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, period: float, share: float) -> Timing:
+def time_landmarks(
+    ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, periods: np.ndarray, share: float
+) -> Timing:
     """A robust fit of time as a broken line of the paper's phase. It reaches a little beyond the pictures.
 
-    Picture i was shown at ticks[i], and is at cycles[i] +- spread[i]. A usual beat takes `period` ticks, of which
-    systole takes `share`.
+    Picture i was shown at ticks[i], and is at cycles[i] +- spread[i]. A usual beat then takes periods[i] ticks,
+    of which systole takes `share`.
     """
     beats = np.arange(np.floor(cycles.min()) - 1, np.floor(cycles.max()) + 2)
     knots = (beats[:, None] + KNOT_CYCLES).ravel()
-    usual = 2 * period * np.diff(knots) * np.where(knots[:-1] % 1 < 0.5, share, 1 - share)
+    knot_periods = np.interp(knots[:-1] + np.diff(knots) / 2, np.maximum.accumulate(cycles), periods)
+    usual = 2 * knot_periods * np.diff(knots) * np.where(knots[:-1] % 1 < 0.5, share, 1 - share)
     stiffness = (usual * np.resize(STRAY, len(usual))) ** -2.0
     before = np.searchsorted(knots, cycles, side="right") - 1
     part = (cycles - knots[before]) / np.diff(knots)[before]
@@ -34,8 +38,8 @@ def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, pe
     def on_knots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.bincount(before, first, len(knots)) + np.bincount(before + 1, second, len(knots))
 
-    jitter, misses = max(LEAST_JITTER, 0.04 * period), np.zeros(len(ticks))
-    slopes = np.full(len(ticks), period)
+    jitter, misses = max(LEAST_JITTER, 0.04 * float(np.median(periods))), np.zeros(len(ticks))
+    slopes = periods
     for _ in range(ROUNDS):
         # In a pause the picture hardly changes, and says little about the time.
         variances = jitter**2 + (slopes * spread) ** 2
@@ -44,9 +48,12 @@ def time_landmarks(ticks: np.ndarray, cycles: np.ndarray, spread: np.ndarray, pe
         coupling = on_knots(0 * part, weights * part * (1 - part)) - np.append(0, stiffness)
         pulls = on_knots(weights * ticks * (1 - part), weights * ticks * part) + np.convolve(stiffness * usual, [-1, 1])
         fitted, fit_variances = _solved(diagonal, coupling, pulls)
-        slopes = np.maximum((np.diff(fitted) / np.diff(knots))[before], period)
+        slopes = np.maximum((np.diff(fitted) / np.diff(knots))[before], periods)
         misses = ticks - np.interp(cycles, knots, fitted)
         jitter = max(LEAST_JITTER, 1.3 * float(np.sqrt(np.mean(np.minimum(misses**2, 9 * jitter**2)))))
+    # However long the first or last pictures linger, a moment that none of them comes near was not reached.
+    fitted = np.where(knots > cycles.max() + UNSEEN, np.maximum(fitted, ticks[-1] + 1), fitted)
+    fitted = np.where(knots < cycles.min() - UNSEEN, np.minimum(fitted, ticks[0] - 1), fitted)
     landmarks = knots % 0.5 == 0
     return Timing(knots[landmarks], np.maximum.accumulate(fitted[landmarks]), np.sqrt(fit_variances[landmarks]))
 
