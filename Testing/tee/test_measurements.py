@@ -111,6 +111,24 @@ def test_a_lost_landmark_stays_out_of_the_measurements_and_is_pointed_out():
     assert np.isfinite(per_frame(track)["right_noncoronary_distance_mm"]).all()
 
 
+def test_a_turning_point_beside_a_lost_frame_is_unknown():
+    confidence = np.ones((len(BEAT), 3))
+    confidence[4] = 0.1
+    assert key_frames(summarise(track_of(beating(), confidence=confidence.ravel()))) == [0, 2, None]
+
+
+def test_each_diameter_is_as_unsure_as_the_wall_at_its_own_ends():
+    track = with_curve(track_of(beating()), "aortic_annulus", np.tile(oval(), (len(BEAT), 1, 1)))
+    error_mm = np.where(np.abs(oval()[:, 0]) > 10, 3, 0.5)
+    contours = replace(track.contours, confidence=np.tile(confidence_of(error_mm), len(BEAT)))
+    columns = per_frame(replace(track, companions={"contours": contours}))
+    assert np.all(columns["annulus_max_diameter_sd_mm"] > 1.5 * columns["annulus_min_diameter_sd_mm"])
+
+
+def test_a_curve_whose_points_are_out_of_order_has_no_size():
+    assert np.isnan(closed_curve_sizes(oval(count=8)[None, [0, 1, 2, 4, 5, 6, 7, 3]])["area_mm2"][0])
+
+
 def test_two_landmarks_give_a_distance_and_an_excursion_but_no_circle():
     summary = summarise(track_of(beating()[:, :2]))
     assert summary["mean_left_right_distance_mm"] == pytest.approx(24 * np.sin(np.radians(50)), abs=1e-3)

@@ -199,10 +199,13 @@ def measurements(
     for name in (*(name for name in contours if name not in TRACED), ANNULUS):
         area, *others = curve_sizes(name)
         declared += [area.change(REPORT if name in contours else TABLES), *(size.change() for size in others)]
+    excursion_title = "Excursion"
+    if landmarks and set(contours) - set(TRACED):  # or it would pass for that of the user's own curve
+        excursion_title = "Aortic hinges' excursion" if ANNULUS in contours else "Landmarks' excursion"
     # fmt: off
     return [
         *declared,
-        EXCURSION.peak("excursion", "Excursion", HEADLINE),
+        EXCURSION.peak("excursion", excursion_title, HEADLINE),
         TILT.peak("max_tilt", "Greatest tilt", REPORT),
         VELOCITY.peak("peak_velocity", "Peak velocity", REPORT),
         *(series.at(key) for key in KEY_FRAMES for series in (EXCURSION, TILT)),

@@ -7,8 +7,9 @@ import numpy as np
 SMALLEST_BEAT_MM = 2.0  # with less motion than this, no phase of the beat can be told
 CLEAR_OPENING = 0.35  # the range of the valve's opening, from 0 to 1, from which it tells systole
 _LOOP_GAP = 0.7  # of the excursion: more than a loop moves in one interval, even at 6 volumes a second
+_SHORTEST_BEAT_S = 0.45  # a shorter recording is part of a beat, and no loop
 _SHUT = 0.1  # a valve that never opens beyond this shows only diastole
-_WIDE_OPEN = 0.95  # of its widest opening in that systole
+_WIDE_OPEN = 0.6  # of its widest opening in that systole
 _CLEAR_CORRELATION = 0.4  # between the opening and the root's speed, from which it tells the ventricle's side
 # Shares of the largest descent.
 _SETBACK, _AT_REST, _WEAKEST_BEAT, _WHOLE_AT_AN_END = 0.15, 0.1, 0.45, 0.85
@@ -49,12 +50,17 @@ def probe_drift(path: np.ndarray, clock: np.ndarray, downwards: np.ndarray, open
     return places[span] + share[:, None] * (places[span + 1] - places[span])
 
 
-def find_beats(height: np.ndarray, opening: np.ndarray) -> list[Beat]:
-    """From the root's `height` (T,) towards the ventricle, in mm, and the valve's `opening` (T,), which may be NaN."""
+def find_beats(height: np.ndarray, opening: np.ndarray, duration_s: float = np.nan) -> list[Beat]:
+    """From the root's `height` (T,) towards the ventricle, in mm, and the valve's `opening` (T,), which may be NaN.
+
+    `duration_s` is what the frames cover, if it is known.
+    """
     if np.ptp(height) < SMALLEST_BEAT_MM:
         return []
     descents, last = _descents(height, opening), len(height) - 1
-    if len(descents) < 2 and not any(first > 0 and stop < last for first, stop in descents):
+    if duration_s < _SHORTEST_BEAT_S:
+        descents = [(first, stop) for first, stop in descents if first > 0 and stop < last]
+    elif len(descents) < 2 and not any(first > 0 and stop < last for first, stop in descents):
         # No systole lies clear of the ends, so the recording is taken to be one turn of a loop.
         peak = int(height.argmax())
         before = np.roll(np.arange(len(height)), -peak - 1)

@@ -11,9 +11,11 @@ from echotrack.tracks import Contours
 DRAWN_ERROR_MM = CLICK_ERROR_MM / np.sqrt(3)  # the part of a click's error that lies across the curve
 _STEPS = 8  # of the spline between two control points
 _DIRECTIONS = np.radians(np.arange(0, 180, 2))
+_ONE_WAY = 0.85  # the least share of the area swept from its middle that a curve keeps, if it does not cross itself
 # Errors across a curve are partly shared by all of its points, as when echoes spread. Set on phantoms.
 _SHARED = 0.4
-_WIDTH_SD = 1.2  # of a point's: a width has two ends, but each rests on several points
+# Of a point's: a width has two ends, but each rests on several points; the longest, on the fewest.
+_WIDTH_SD = np.array([[1.2], [1.45]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +42,28 @@ class Curve:
         """The columns of `closed_curve_sizes`, each with its standard uncertainty."""
         sizes = closed_curve_sizes(self.points)
         point_sd = np.where(np.isnan(sizes["area_mm2"]), np.nan, np.sqrt((self.error_mm**2).mean(axis=1)))
-        radius_sd, across_sd = point_sd * np.sqrt(_SHARED), point_sd * _WIDTH_SD
-        own_sd = across_sd * np.sqrt(1 - _SHARED)  # what is shared hardly changes a ratio
-        relative = np.hypot(own_sd / sizes["min_diameter_mm"], own_sd / sizes["max_diameter_mm"])
+        radius_sd = point_sd * np.sqrt(_SHARED)
+        shortest_sd, longest_sd = np.where(np.isnan(point_sd), np.nan, _WIDTH_SD * self._error_at_calipers())
+        relative = np.hypot(shortest_sd / sizes["min_diameter_mm"], longest_sd / sizes["max_diameter_mm"])
+        relative *= np.sqrt(1 - _SHARED)  # what is shared hardly changes a ratio
         return sizes | {
             "area_sd_mm2": sizes["perimeter_mm"] * radius_sd,
             "perimeter_sd_mm": 2 * np.pi * radius_sd,
-            "min_diameter_sd_mm": across_sd,
-            "max_diameter_sd_mm": across_sd,
+            "min_diameter_sd_mm": shortest_sd,
+            "max_diameter_sd_mm": longest_sd,
             "area_derived_diameter_sd_mm": 2 * radius_sd,
             "perimeter_derived_diameter_sd_mm": 2 * radius_sd,
             "ellipticity_sd": sizes["ellipticity"] * relative,
         }
+
+    def _error_at_calipers(self) -> np.ndarray:
+        """(2, T): of the points at the ends of the shortest and of the longest diameter. A wall that lies along the
+        beam is far less sure than one that faces it."""
+        along = np.nan_to_num(_along_directions(*_in_own_plane(self.points)))
+        widths = np.ptp(along, axis=1)
+        ends = along[np.arange(len(along)), :, [widths.argmin(axis=1), widths.argmax(axis=1)]]
+        weights = ends**2 + 1e-9
+        return np.sqrt((weights * self.error_mm**2).sum(axis=-1) / weights.sum(axis=-1))
 
 
 def spline(points: np.ndarray) -> np.ndarray:
@@ -63,18 +75,19 @@ def spline(points: np.ndarray) -> np.ndarray:
 
 
 def closed_curve_sizes(points: np.ndarray) -> dict[str, np.ndarray]:
-    """Of the spline through control points (T, P, 3) in mm, each (T,). NaN where a point is, or all lie in a line.
+    """Of the spline through control points (T, P, 3) in mm, each (T,). NaN where a point is, where all lie in a line,
+    or where they are out of order, so that the curve crosses itself.
 
     The perimeter follows the curve in space. The area and the diameters are those of its shadow on the plane that
     fits it best, and a diameter is a width between parallel lines, as callipers give.
     """
     line = spline(points)
-    line = line - line.mean(axis=1, keepdims=True)
-    plane = np.linalg.eigh(np.nan_to_num(line.swapaxes(1, 2) @ line))[1][..., 1:]
-    x, y = np.moveaxis(line @ plane, -1, 0)
-    widths = np.ptp(x[..., None] * np.cos(_DIRECTIONS) + y[..., None] * np.sin(_DIRECTIONS), axis=1)
-    known = np.where(widths.min(axis=1) > 0.02 * widths.max(axis=1), 1, np.nan)
-    area = known * np.abs((x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)).sum(axis=1)) / 2
+    x, y = _in_own_plane(line)
+    widths = np.ptp(_along_directions(x, y), axis=1)
+    swept = (x * np.roll(y, -1, axis=1) - y * np.roll(x, -1, axis=1)) / 2
+    goes_round = np.abs(swept.sum(axis=1)) > _ONE_WAY * np.abs(swept).sum(axis=1)
+    known = np.where(goes_round & (widths.min(axis=1) > 0.02 * widths.max(axis=1)), 1, np.nan)
+    area = known * np.abs(swept.sum(axis=1))
     perimeter = known * np.linalg.norm(np.roll(line, -1, axis=1) - line, axis=-1).sum(axis=1)
     shortest, longest = known * widths.min(axis=1), known * widths.max(axis=1)
     return {
@@ -86,3 +99,14 @@ def closed_curve_sizes(points: np.ndarray) -> dict[str, np.ndarray]:
         "perimeter_derived_diameter_mm": perimeter / np.pi,
         "ellipticity": longest / shortest,
     }
+
+
+def _in_own_plane(points: np.ndarray) -> np.ndarray:
+    """Both coordinates (2, T, P) of points (T, P, 3), from their mean, in the plane that fits them best."""
+    centred = points - points.mean(axis=1, keepdims=True)
+    plane = np.linalg.eigh(np.nan_to_num(centred.swapaxes(1, 2) @ centred))[1][..., 1:]
+    return np.moveaxis(centred @ plane, -1, 0)
+
+
+def _along_directions(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return x[..., None] * np.cos(_DIRECTIONS) + y[..., None] * np.sin(_DIRECTIONS)

@@ -17,7 +17,6 @@ from echotrack.tracks.landmarks import ANNULUS, OUTFLOW_TRACT, TRACED
 # Systole lasts about 0.3 s. With fewer than four or five frames in it, differences miss the peak velocity.
 LONGEST_INTERVAL_FOR_VELOCITY_S = 0.07
 MOST_PAIRED = 8  # landmarks whose distances from each other are all measured; of more, only the hinges' are
-_NUDGE = 0.01  # of a standard deviation, for first-order propagation
 
 
 def annulus(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
@@ -82,10 +81,11 @@ class Root:
         if not self.hinges:
             plane = np.column_stack([self._moving.mean(axis=1), *[self._unknown] * 4])
             return plane, np.column_stack([*[self._middle_sd()] * 3, *[self._unknown] * 4])
-        nudges = np.eye(9).reshape(9, 1, 3, 3) * self._moving_error_mm[..., None] * _NUDGE / np.sqrt(3)
+        # Sigma points, since the diameter is far from linear in a hinge that is several millimetres off.
+        nudges = np.vstack([np.eye(9), -np.eye(9)]).reshape(18, 1, 3, 3) * self._moving_error_mm[..., None]
         centre, normal, diameter = annulus(np.concatenate([self._moving[None], self._moving + nudges]))
         planes = np.concatenate([centre, normal, diameter[..., None]], axis=-1)
-        return planes[0], np.linalg.norm(planes[1:] - planes[0], axis=0) / _NUDGE
+        return planes[0], np.linalg.norm(planes[1:] - planes[0], axis=0) / np.sqrt(6)
 
     def _middle_sd(self) -> np.ndarray:
         """Along any one direction."""
@@ -130,7 +130,9 @@ class Root:
         opening = self._opening[rows]
         self.drift[rows] = probe_drift(path[rows], self.landmarks.frames[rows], self.downwards, opening)
         height = (path - self.drift)[rows] @ self.downwards
-        for first, middle, last in find_beats(height, opening):
+        times_s = self.landmarks.times_s
+        duration_s = np.ptp(times_s) * len(times_s) / max(len(times_s) - 1, 1)
+        for first, middle, last in find_beats(height, opening, duration_s):
             self.beats.append(Beat(int(rows[first]), None if middle is None else int(rows[middle]), int(rows[last])))
         chosen = {key: row for key, row in keys.items() if row is not None}
 
@@ -139,7 +141,13 @@ class Root:
             return sum(apart) + 0.5 * (beat.mid_systole is None)
 
         if self.beats:
-            keys |= min(self.beats, key=misfit)._asdict() | chosen
+            keys |= min(self.beats, key=misfit)._asdict()
+            # The root may have gone farther on a lost frame, so a turning point beside one is unknown.
+            lost = np.flatnonzero(np.isnan(path[:, 0]))
+            for key in ("end_diastole", "end_systole"):
+                if np.isin(keys[key], [(lost - 1) % len(path), (lost + 1) % len(path)]):
+                    keys[key] = None
+            keys |= chosen
         if chosen and "mid_systole" not in chosen and keys["end_diastole"] in rows and keys["end_systole"] in rows:
             first, last = np.searchsorted(rows, np.array([keys["end_diastole"], keys["end_systole"]]))
             middle = mid_systole(first, last, height, opening)
