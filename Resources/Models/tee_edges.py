@@ -3,22 +3,21 @@
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
+from tee_rings import RingNetwork, disturbed, trained, true_pose
 from tee_subjects import SEEDS, exported, subject
-from torch import nn
 from torch.nn import functional
 
 from echotrack.io.models import ModelFile
 from echotrack.tee.contours import network
-from echotrack.tee.contours.rings import ANGLES, HEIGHTS_MM, RADII_MM, RAYS, UNSEEN, read_ring
-from echotrack.tee.detection.shapes import axes
+from echotrack.tee.contours.rings import ANGLES, RADII_MM, RAYS, UNSEEN, read_ring
 from echotrack.tee.image.sampling import affine, untransform
 from echotrack.tee.image.scans import prepare
 from echotrack.tee.phantoms.scan import WALL_HEIGHTS, Simulation
 
-WIDTH, STEPS, BATCH, PEAK_RATE = 80, 10_000, 32, 3e-3
+WIDTH, STEPS, BATCH = 80, 20_000, 32
 EXPORTS = 2  # of each subject
 # The rings drawn from each export.
-PLACES = ["annulus"] * 13 + ["level"] * 6 + ["upside down"] * 2 + ["elsewhere"]
+PLACES = ["annulus"] * 13 + ["level"] * 7 + ["upside down"] * 2 + ["elsewhere"] * 2
 ANNULUS_ROW = int(np.flatnonzero(WALL_HEIGHTS == 0)[0])
 UNKNOWN = np.full(RAYS, np.nan)
 
@@ -34,27 +33,23 @@ def examples(seed: int) -> tuple[np.ndarray, np.ndarray]:
         hinges, wall = scan.from_ras(simulation.hinges[0]), scan.from_ras(simulation.wall[0])
         if np.isnan(hinges).any():
             for centre in rng.choice(np.argwhere(frame.inside[2]), 6) * 4.0:
-                rings.append(read_ring(frame, affine(Rotation.random(rng=rng).as_matrix(), centre)))
+                rings.append(read_ring(frame, affine(Rotation.from_quat(rng.normal(size=4)).as_matrix(), centre)))
                 targets.append([UNKNOWN] * 5 + [np.full(RAYS, network.NO_ROOT)])
             continue
-        turn = axes(hinges, 1.0)
-        turn[:, 2] *= np.sign(turn[:, 2] @ (wall[-1].mean(axis=0) - hinges[0]))
         for place in PLACES:
-            pose = _disturbed(affine(turn, hinges.mean(axis=0)), place, rng)
+            pose = _placed(true_pose(hinges, wall), place, rng)
             rings.append(read_ring(frame, pose))
             targets.append(_targets(simulation, untransform(pose, hinges), untransform(pose, wall), place))
     return np.array(rings), np.array(targets, np.float32)
 
 
-def _disturbed(pose: np.ndarray, place: str, rng: np.random.Generator) -> np.ndarray:
-    """A pose as far off as a detector's or a click's, at any spin, mirrored or not, and a little larger or smaller."""
-    size = rng.uniform(0.3, 1.5) * (7 if place == "elsewhere" else 1)
-    tilt = Rotation.from_rotvec(rng.normal(0, 0.09 * size, 3)) * Rotation.from_euler("z", rng.uniform(0, 2 * np.pi))
-    flips = [1, rng.choice([-1, 1]), -1 if place == "upside down" else 1]
-    shift = rng.normal(0, 1.5 * size, 3)
-    shift[2] += rng.choice([rng.uniform(-6, -2), rng.uniform(4, 30)], p=[0.2, 0.8]) if place == "level" else 0
-    linear = pose[:, :3] @ tilt.as_matrix() * flips * np.exp(rng.normal(0, 0.08))
-    return affine(linear, pose[:, 3] + pose[:, :3] @ shift)
+def _placed(pose: np.ndarray, place: str, rng: np.random.Generator) -> np.ndarray:
+    """The true `pose`, disturbed and taken to one of `PLACES`."""
+    if place == "level":
+        height = rng.choice([rng.uniform(-6, -2), rng.uniform(4, 30)], p=[0.2, 0.8])
+        pose = affine(pose[:, :3], pose[:, 3] + height * pose[:, 2])
+    pose = disturbed(pose, rng.uniform(0.3, 1.5) * (7 if place == "elsewhere" else 1), rng)
+    return pose * [1, 1, -1 if place == "upside down" else 1, 1]
 
 
 def _targets(simulation: Simulation, hinges: np.ndarray, wall: np.ndarray, place: str) -> list[np.ndarray]:
@@ -85,26 +80,8 @@ def _targets(simulation: Simulation, hinges: np.ndarray, wall: np.ndarray, place
     ]
 
 
-class Network(nn.Module):
-    """As `network.examine` runs it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.first = nn.Linear(len(HEIGHTS_MM) * len(RADII_MM), WIDTH)
-        self.local = nn.ModuleList(nn.Linear(3 * WIDTH, WIDTH) for _ in network.NEIGHBOURS)
-        self.whole = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in network.NEIGHBOURS)
-        self.last = nn.Linear(WIDTH, sum(network.OUTPUTS.values()))
-
-    def forward(self, ranks: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        features = self.first(ranks).relu_()
-        for step, local, whole in zip(network.NEIGHBOURS, self.local, self.whole, strict=True):
-            around = torch.cat([features.roll(step, 1), features, features.roll(-step, 1)], dim=-1)
-            features = features + (local(around) + whole(features.mean(dim=1, keepdim=True))).relu_()
-        return self.last(features).split(list(network.OUTPUTS.values()), dim=-1)
-
-
-def loss_of(outputs: tuple[torch.Tensor, ...], targets: torch.Tensor) -> torch.Tensor:
-    annulus, wall, height, cusp, opening, view = outputs
+def loss_of(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    annulus, wall, height, cusp, opening, view = outputs.split(list(network.OUTPUTS.values()), dim=-1)
     known, targets = targets[:, :, 0].isfinite(), targets.nan_to_num()
 
     def radius_loss(logits: torch.Tensor, radius: torch.Tensor) -> torch.Tensor:
@@ -126,20 +103,12 @@ def loss_of(outputs: tuple[torch.Tensor, ...], targets: torch.Tensor) -> torch.T
 
 
 def learn(rings: np.ndarray, targets: np.ndarray) -> ModelFile:
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    rng, model = np.random.default_rng(0), Network()
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.1, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, PEAK_RATE, total_steps=STEPS, pct_start=0.1)
-    for _ in range(STEPS):
+    def batch_loss(model: RingNetwork, rng: np.random.Generator) -> torch.Tensor:
         drawn = rng.integers(len(rings), size=BATCH)
         ranks = (torch.from_numpy(rings[drawn]).float() - UNSEEN) / network.RANK_SCALE
-        optimiser.zero_grad()
-        loss_of(model(ranks), torch.from_numpy(targets[drawn])).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 2.0)
-        optimiser.step()
-        schedule.step()
-    arrays = {name: np.ascontiguousarray(values.numpy().T) for name, values in model.state_dict().items()}
+        return loss_of(model(ranks), torch.from_numpy(targets[drawn]))
+
+    arrays = trained((rings.shape[-1], WIDTH, sum(network.OUTPUTS.values())), STEPS, batch_loss)
     return ModelFile("tee edges", {"trained_on": f"{len(SEEDS):,} simulated volumes, and no patient's scan."}, arrays)
 
 

@@ -13,11 +13,13 @@ from echotrack.recordings import Volumes
 from echotrack.tee.phantoms.scan import true_track
 from echotrack.tracks import LandmarkTrack
 
+SUBJECTS = SEEDS[:1400]
+
 
 def described(model: ModelFile) -> ModelFile:
     words = {
         "name": "Bundled TEE model (simulated scans)",
-        "trained_on": f"{len(SEEDS):,} simulated volumes, and no patient's scan.",
+        "trained_on": f"{len(SUBJECTS):,} simulated volumes, and no patient's scan.",
         "unchecked": "Its accuracy on patients is not known: no real scan with labelled hinges was available.",
         # The phantom's hinges are the ones that the edge network knows.
         "parameters": {**model.metadata["parameters"], "on_edge": True},
@@ -32,7 +34,7 @@ def case(seed: int) -> tuple[Volumes, LandmarkTrack]:
 
 def main() -> None:
     assert not set(SEEDS) & set(tee.TEST_SEEDS)
-    cases = [Case(str(seed), partial(case, seed)) for seed in SEEDS]
+    cases = [Case(str(seed), partial(case, seed)) for seed in SUBJECTS]
     described(tee.train(cases, seed=0, from_scratch=True)).save(BUNDLED / "tee.npz")
 
 

@@ -1,4 +1,4 @@
-"""The simulated subjects that both TEE recipes learn from, and the ways in which an export may differ."""
+"""The simulated subjects that the TEE recipes learn from, and the ways in which an export may differ."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from echotrack.tee.phantoms.scan import Simulation, simulate
 
-SEEDS = range(100_000, 101_400)
+SEEDS = range(100_000, 102_000)
 
 
 def subject(seed: int) -> Simulation:

@@ -42,6 +42,7 @@ def accuracy_row(title, cases):
     return [
         title,
         f"{len(found)} of {len(cases)}",
+        sum(checks.named_rightly(track, true) for track, true, _ in found),
         distances.mean(),
         across.mean(),
         *(100 * np.nanmean(np.abs(own[0] / own[1])) for own in (area, perimeter)),
@@ -117,6 +118,7 @@ def run(seeds=tee.TEST_SEEDS):
     columns = [
         "Scans",
         "Traced",
+        "Named",
         "Hinges (mm)",
         "Across (mm)",
         "Area (%)",
@@ -128,5 +130,6 @@ def run(seeds=tee.TEST_SEEDS):
     yield Table("Mean errors", columns, [accuracy_row(*group) for group in (groups | singles).items()])
     yield level_table(seeds)
     yield from [real_table(Path(folder))] if folder else []
+    groups |= {f"{name}, jolted": [(*checks.jolted(*case[:2]), None) for case in own] for name, own in groups.items()}
     yield Table("Mean hinge error (mm)", ["Left out", *groups], ablation_rows(groups.values()))
     yield training_table()

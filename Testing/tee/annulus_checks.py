@@ -79,6 +79,22 @@ def cropped(volumes, centre, side_mm):
     return replace(volumes, frames=np.ascontiguousarray(frames), ijk_to_ras=ijk_to_ras)
 
 
+def jolted(volumes, hinges, mm=14):
+    """The recording and its true hinges, if the probe had slipped sideways by `mm` half-way through."""
+    frames, moved, half = np.array(volumes.frames), hinges.copy(), len(hinges) // 2 + 1
+    inwards = np.sign(frames.shape[3] / 2 - volumes.to_ijk(hinges[0])[:, 0].mean())
+    voxels = int(inwards * round(mm / volumes.spacing_mm[0]))
+    frames[half:] = np.maximum(np.roll(frames[half:], voxels, axis=3), 1) * frames.any(axis=0)
+    moved[half:] += voxels * volumes.ijk_to_ras[:3, 0]
+    return replace(volumes, frames=frames), moved
+
+
+def named_rightly(track, true):
+    """Whether each hinge lies nearest to the true one of its name."""
+    apart = np.linalg.norm(positions(track)[:, :, None] - true[:, None], axis=-1).mean(axis=0)
+    return bool(np.isfinite(apart).all() and (apart.argmin(axis=1) == range(3)).all())
+
+
 def to_inner_edge(root, track):
     """From the traced annulus to where the wall's label begins, along rays from its centre, as (T, rays).
 

@@ -49,16 +49,18 @@ def test_a_ring_reads_the_same_under_any_rising_grey_map():
 
 @pytest.mark.parametrize("clicked", [False, True])
 def test_the_annulus_is_traced_from_automatic_hinges_and_from_clicks(clicked):
-    areas, diameters = [], []
+    areas, diameters, covered = [], [], []
     for simulation in map(subject, range(3)):
         track = tee.track(simulation.volumes, anchors=anchors_at(4, simulation.hinges[4], HINGES) if clicked else None)
         errors = size_errors(per_frame(track), true_sizes(simulation))
         areas.append(np.nanmean(np.abs(errors["area"][0] / errors["area"][1])))
         diameters += [np.nanmean(np.abs(errors[size][0])) for size in ("min_diameter", "max_diameter")]
+        covered += [np.abs(miss) <= 2 * sd for miss, _, sd in errors.values()]
         assert np.dot(track.findings["towards_ventricle_ras"], simulation.towards_ventricle) > 0.9
         assert "doubtful_anchors" not in track.findings
     assert np.mean(areas) < 0.05
     assert np.mean(diameters) < 1.2
+    assert np.mean(covered) >= 0.85
 
 
 @pytest.mark.parametrize("level", ["outflow_tract", "sinuses"])

@@ -5,9 +5,11 @@ import pytest
 from tee.annulus_checks import (
     CT_SIMULATIONS,
     GREY_MAPS,
+    SIZES,
     cropped,
     ct_simulation,
     hinge_errors,
+    named_rightly,
     regreyed,
     size_errors,
     to_inner_edge,
@@ -20,10 +22,6 @@ from echotrack.methods import KEY_FRAMES
 from echotrack.tracks import HINGES
 
 DIAMETER, AREA = "mid_systole_hinge_circle_diameter_mm", "mid_systole_annulus_area_mm2"
-
-
-def missed(value, figure):
-    return pytest.param(value, marks=pytest.mark.xfail(reason=f"not met yet: {figure}"))
 
 
 @pytest.fixture(scope="module")
@@ -55,19 +53,20 @@ def test_a_close_crop_gives_the_same_key_frames_with_the_valve_open_at_mid_systo
     assert summary["mid_systole_frame"] in (3, 4)  # model-labelled: the only frames with an open valve
 
 
-@pytest.mark.parametrize(
-    "grey_map", ["gamma 0.5", "gamma 2", "gain 1.8", missed("reject 55", "the area is 8.6% larger")]
-)
-def test_the_grey_map_does_not_change_the_size(root, grey_map):
-    summary = summarise(tee.track(regreyed(root.volumes, GREY_MAPS[grey_map])))
+@pytest.mark.parametrize("grey_map", GREY_MAPS)
+def test_the_grey_map_changes_neither_size_names_nor_key_frames(root, grey_map):
+    track = tee.track(regreyed(root.volumes, GREY_MAPS[grey_map]))
+    summary = summarise(track)
+    assert named_rightly(track, root.hinges)
+    assert key_frames(summary) == key_frames(root.summary)
     assert summary[DIAMETER] == pytest.approx(root.summary[DIAMETER], abs=1.5)
     assert summary[AREA] == pytest.approx(root.summary[AREA], rel=0.08)
 
 
-@pytest.mark.parametrize("frame", [0, 1, missed(2, "2.7 SDs, with the shut leaflets in the plane"), *range(3, 7)])
+@pytest.mark.parametrize("frame", range(7))
 def test_a_single_frame_agrees_with_the_sequence_within_two_stated_sds(root, frame):
     alone, within = per_frame(tee.track(root.volumes, frames=(frame, frame))), per_frame(root.track)
-    for stem, unit in (("hinge_circle_diameter", "_mm"), ("annulus_area", "_mm2")):
+    for stem, unit in [("hinge_circle_diameter", "_mm"), *((f"annulus_{size}", unit) for size, unit in SIZES.items())]:
         assert abs(alone[stem + unit][0] - within[stem + unit][frame]) <= 2 * alone[f"{stem}_sd{unit}"][0]
 
 
@@ -101,17 +100,22 @@ def test_names_exchanged_between_two_frames_are_flagged_and_the_hinges_do_not_me
 
 
 def test_a_coronary_ostium_changes_neither_circle_nor_plane(root):
-    ostium = root.hinges[4, 0] - 13 * np.array(root.summary["mid_systole_normal_ras"])
+    left, upwards = root.hinges[4, 0], -np.array(root.summary["mid_systole_normal_ras"])
+    ostium = min(root.walls[4], key=lambda point: np.linalg.norm(point - left - 13 * upwards))
     summary = summarise(root.tracker.track(joined(root.track, anchors_at(4, [ostium], ["ostium"]))))
     for name in (DIAMETER, AREA, "mid_systole_normal_ras"):
         assert summary[name] == pytest.approx(root.summary[name], abs=0.01)
-    assert summary["mid_systole_ostium_height_mm"] == pytest.approx(13, abs=1)
+    assert summary["mid_systole_ostium_height_mm"] == pytest.approx((ostium - left) @ upwards, abs=1)
+
+
+@pytest.fixture(scope="module")
+def ct_tracks(real_data):
+    return {name: tee.track(ct_simulation(real_data, name)[0]) for name in CT_SIMULATIONS}
 
 
 @pytest.mark.parametrize("name", CT_SIMULATIONS)
-def test_simulations_from_a_real_ct_heart_are_found_and_measured(real_data, name):
-    volumes, _, truth = ct_simulation(real_data, name)
-    track = tee.track(volumes)
+def test_simulations_from_a_real_ct_heart_are_found_and_measured(real_data, ct_tracks, name):
+    track, truth = ct_tracks[name], ct_simulation(real_data, name)[2]
     columns, summary = per_frame(track), summarise(track)
     assert np.abs(size_errors(columns, truth)["area"][0] / truth["area_mm2"]).max() <= 0.15
     assert 1 / columns["annulus_ellipticity"] == pytest.approx(
@@ -121,12 +125,32 @@ def test_simulations_from_a_real_ct_heart_are_found_and_measured(real_data, name
     assert all(0.1 <= truth["phase"][beat["mid_systole_frame"]] <= 0.3 for beat in [summary, *summary["beats"]])
 
 
-@pytest.mark.parametrize(
-    ("part", "most_mm"), [(0, 2), pytest.param(1, 1, marks=pytest.mark.xfail(reason="not met yet: 1.04 mm"))]
-)
-def test_the_hinges_of_the_ct_heart_lie_near_the_true_ones_and_nearer_across_the_ring(real_data, part, most_mm):
-    cases = (ct_simulation(real_data, name) for name in CT_SIMULATIONS)
-    assert (
-        np.concatenate([hinge_errors(tee.track(volumes), hinges)[part] for volumes, hinges, _ in cases]).mean()
-        <= most_mm
-    )
+def test_the_hinges_of_the_ct_heart_lie_near_the_true_ones_and_nearer_across_the_ring(real_data, ct_tracks):
+    errors = [hinge_errors(track, ct_simulation(real_data, name)[1]) for name, track in ct_tracks.items()]
+    distances, across = np.concatenate(errors, axis=1)
+    assert distances.mean() <= 2
+    assert across.mean() <= 1
+
+
+@pytest.mark.parametrize(("name", "grey_map"), list(zip(CT_SIMULATIONS, GREY_MAPS, strict=False)))
+def test_the_ct_hearts_cusps_keep_their_names_under_another_grey_map(real_data, name, grey_map):
+    volumes, hinges, _ = ct_simulation(real_data, name)
+    assert named_rightly(tee.track(regreyed(volumes, GREY_MAPS[grey_map])), hinges)
+
+
+@pytest.mark.parametrize(("name", "scale"), [("plain", 0.75), ("calcified", 1.2)])
+def test_a_small_or_large_root_is_not_pulled_towards_a_usual_size(real_data, name, scale):
+    volumes, _, truth = ct_simulation(real_data, name)
+    areas = per_frame(tee.track(volumes, spacing=volumes.spacing_mm * scale))["annulus_area_mm2"]
+    assert areas == pytest.approx(truth["area_mm2"] * scale**2, rel=0.15)
+
+
+def test_part_of_a_systole_is_not_taken_for_a_loop(real_data):
+    summary = summarise(tee.track(ct_simulation(real_data, "plain")[0], frames=(2, 5)))
+    assert key_frames(summary) == [None] * 3
+
+
+def test_clicks_well_below_the_hinges_are_pointed_out(real_data, ct_tracks):
+    volumes, hinges, _ = ct_simulation(real_data, "plain")
+    clicks = hinges[2] + 6 * np.array(ct_tracks["plain"].findings["towards_ventricle_ras"])
+    assert "annulus" in summarise(tee.track(volumes, anchors=anchors_at(2, clicks, HINGES)))["advice"]

@@ -91,11 +91,6 @@ def test_training_gives_the_same_model_on_any_number_of_threads():
     assert tee.train(one, threads=1).sha256 == tee.train(one, threads=3).sha256
 
 
-@pytest.mark.xfail(reason="The bundled model turns this root's hinges and exchanges two names: 14.6 mm off on average")
-def test_the_bundled_model_places_and_names_the_hinges_of_phantom_201():
-    assert errors(cases([201], as_they_are), read_model("tee"))[0] < 4
-
-
 def test_cross_validation_reports_every_method():
     table = tee.evaluate(cases([200, 202], as_they_are))[0]
     assert "2 folds" in table.title

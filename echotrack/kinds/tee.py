@@ -36,7 +36,7 @@ class Tee(Kind):
         "Transilvania University of Braşov."
     )
     methods, track_type = TEE_METHODS, LandmarkTrack
-    sample: ClassVar = 9, {}
+    sample: ClassVar = 9, {"mirrored": False}
     details: ClassVar = {LANDMARKS: LANDMARK_COLUMNS, CURVES: CURVE_COLUMNS}
 
     def library(self) -> ModuleType:

@@ -36,7 +36,7 @@ METHODS = tuple(TEE_METHODS)
 MOST_POINTS = 200
 _CORRECTION_MM = 10.0  # an anchor this near to the model's landmark of its name corrects it
 _ON_ROOT_MM = 20.0  # from the hinges' centre
-_NAMES_IN_DOUBT = 0.3
+_NAMES_IN_DOUBT = 0.1  # the probability of other names from which the result says so
 _SIDE_FRAMES = 5
 _RECOGNISED = 0.9  # the edge network's probability that three points lie on a root, facing one way
 _UNRECOGNISED_MM = 1.0  # added to the error of curves around named hinges in which it sees no root, as on a prosthesis
@@ -108,12 +108,15 @@ class Tracker:
         findings: dict[str, Any] = {}
         if towards is not None:
             findings["towards_ventricle_ras"] = (scan.scan_to_ras[:, :3] @ towards).round(4).tolist()
-        if self._model.on_edge and self.method == "joint" and not landmarks.anchored.any(axis=0).all():
+        has_models_hinges = self._model.on_edge and not landmarks.anchored.any(axis=0).all()
+        if has_models_hinges and self.method == "joint":
             findings["hinges_on_edge"] = True
-        if self._root and self._root.rival > _NAMES_IN_DOUBT and findings.get("hinges_on_edge"):
+        if has_models_hinges and self._root and self._root.rival > _NAMES_IN_DOUBT:
             findings["advice"] = (
                 "The cusps' names are in doubt; check them. The annulus's size does not depend on them."
             )
+        if tracing and not tracing.recognised:
+            findings["advice"] = "The image shows no aortic root at these hinges; check them, and the traced annulus."
         if tracing:
             findings["valve_opening"] = [
                 [int(t), round(float(own), 2)] for t, own in zip(numbers, tracing.opening, strict=True)
@@ -157,7 +160,7 @@ class Tracker:
         task.progress("Tracing the annulus", 0.0)
         tracing = trace(task.frames, points, side, clear, task.threads)
         if not recognised:
-            return tracing.less_sure(_UNRECOGNISED_MM), self._ventricle_near(task, landmarks.points)
+            return tracing.unrecognised(_UNRECOGNISED_MM), self._ventricle_near(task, landmarks.points)
         landmarks.judge_hinges(tracing, hinges)
         return tracing, -tracing.poses[some[0], :, 2]
 

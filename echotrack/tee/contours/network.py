@@ -1,4 +1,4 @@
-"""A small bundled network that reads a ring of rays. Resources/Models/tee_edges.py trains it.
+"""Runs the bundled networks that read a ring of rays. Resources/Models/tee_edges.py trains the edge network.
 
 Echoes spread into the blood, so the true edge lies beyond half brightness, by as much as the beam is wide. The network
 judges that from the whole ring: each ray's features are mixed with its neighbours', ever farther round, and with the
@@ -8,6 +8,7 @@ ring's mean, which also bridges a drop-out.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from scipy.special import log_softmax
@@ -33,6 +34,9 @@ class Edges:
     def of(self, rings: np.ndarray) -> "Edges":
         return Edges(self.mm[rings], self.sd_mm[rings])
 
+    def times(self, scale: np.ndarray) -> "Edges":
+        return Edges(self.mm * scale[:, None], self.sd_mm * scale[:, None])
+
 
 @dataclass(frozen=True, eq=False)
 class RingEvidence:
@@ -45,24 +49,30 @@ class RingEvidence:
 
 
 @cache
-def _weights() -> Mapping[str, np.ndarray]:
-    return read_model("tee edges", FILE).arrays
+def _weights(kind: str, file: Path) -> Mapping[str, np.ndarray]:
+    return read_model(kind, file).arrays
 
 
-def examine(rings: np.ndarray) -> RingEvidence:
-    """What the network sees in `rings` (N, RAYS, heights x radii), from `read_ring`."""
-    weights = _weights()
+def run_network(kind: str, file: Path, rings: np.ndarray) -> np.ndarray:
+    """The outputs (N, RAYS, outputs) of a bundled ring network for `rings` (N, RAYS, inputs)."""
+    weights = _weights(kind, file)
 
     def layer(name: str, features: np.ndarray) -> np.ndarray:
         # A product for each ring is too small for BLAS to split, so its sums do not depend on the number of threads.
         return features @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
-    features = np.maximum(layer("first", (rings.astype(np.float32) - UNSEEN) / np.float32(RANK_SCALE)), 0)
+    features = np.maximum(layer("first", rings), 0)
     for block, step in enumerate(NEIGHBOURS):
         around = (np.arange(RAYS)[:, None] + [-step, 0, step]) % RAYS
         local = layer(f"local.{block}", features[:, around].reshape(len(rings), RAYS, -1))
         features = features + np.maximum(local + layer(f"whole.{block}", features.mean(axis=1, keepdims=True)), 0)
-    parts = np.split(layer("last", features), np.cumsum(list(OUTPUTS.values()))[:-1], axis=-1)
+    return layer("last", features)
+
+
+def examine(rings: np.ndarray) -> RingEvidence:
+    """What the edge network sees in `rings` (N, RAYS, heights x radii), from `read_ring`."""
+    outputs = run_network("tee edges", FILE, (rings.astype(np.float32) - UNSEEN) / np.float32(RANK_SCALE))
+    parts = np.split(outputs, np.cumsum(list(OUTPUTS.values()))[:-1], axis=-1)
     annulus, wall, height, cusp, opening, view = parts
     return RingEvidence(
         _radii(annulus),

@@ -1,16 +1,16 @@
 """Smooth closed outlines through the edges that the network saw on several frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import median_filter
 
 from echotrack.tee.contours.network import Edges, RingEvidence, examine
-from echotrack.tee.contours.rings import ANGLES, RAYS, read_ring
-from echotrack.tee.contours.steepest import steepest_rise
+from echotrack.tee.contours.rings import ANGLES, RAYS, on_rays, read_ring
+from echotrack.tee.contours.steepest import across_edge, never_clear, steepest_rise
 from echotrack.tee.detection.shapes import axes, radius
-from echotrack.tee.image.sampling import affine
+from echotrack.tee.image.sampling import affine, transform
 from echotrack.tee.image.scans import Frame
 from echotrack.threads import thread_map
 
@@ -18,7 +18,10 @@ HARMONICS = 5  # enough for a D-shaped annulus or three sinuses, and few enough 
 _SHARED_BY_FRAMES = 0.5  # of an edge's variance: the same tissue misleads on every frame, while shadows pass
 _USUAL_OVERSHOOT_MM = 1.2  # of the network beyond the steepest rise, which a wide beam or a leaflet explains
 _FARTHEST_SDS = 3.0
-_ONE_FRAME_MM = 0.7  # the error that a single frame cannot reveal, as when shut leaflets sag into the plane
+_ONE_FRAME_MM = 0.7  # the error that a single frame cannot reveal, as there is none to compare it with
+_HIDDEN_MM = 3.0  # the error of an edge that a sagging leaflet, calcium or the sector's rim hides on every frame
+_RIM_MM = 1.0
+_USUAL_RADIUS_MM, _ZOOM = (11.5, 12.5), (0.65, 1.35)
 _RAYS_PER_OPINION = 6  # neighbouring rays err together
 
 
@@ -58,16 +61,18 @@ def fit_outline(edges: Edges, scale: np.ndarray | float = 1.0, count: int = HARM
 def held_to_scan(outline: Outline, frames: Sequence[Frame], poses: np.ndarray, scale: np.ndarray) -> Outline:
     """The network's `outline`, weighed on each ray against the steepest rise. Their disagreement counts as error."""
     radii = outline.at(ANGLES)
-    shift, rise_sd = steepest_rise(frames, poses, scale[:, None] * radii)
+    views = across_edge(frames, poses, scale[:, None] * radii)
+    shift, rise_sd = steepest_rise(views)
     # A rise far from an edge of which the network is sure is that of a shadow or a side lobe.
     unrelated = np.abs(shift) > _USUAL_OVERSHOOT_MM + _FARTHEST_SDS * outline.sd_mm
     shift, rise_sd = np.where(unrelated, 0, shift), np.where(unrelated, 10 * outline.sd_mm, rise_sd)
     # A leaflet or calcium hides the wall on a few rays. Tissue within the outline on many is the network's mistake.
     overshoot = np.maximum(-median_filter(shift, _RAYS_PER_OPINION + 1, mode="wrap") - _USUAL_OVERSHOOT_MM, 0)
-    shift, sd = weighed(shift, rise_sd, np.hypot(outline.sd_mm, overshoot))
-    return Outline(
-        fit_outline(Edges((radii + shift)[None], sd[None])).coefficients, np.hypot(sd, _ONE_FRAME_MM / len(frames))
-    )
+    shift, sd = weighed(shift, rise_sd, np.hypot(outline.sd_mm, overshoot * (1 + overshoot)))
+    # An edge at the sector's rim may be the rim itself.
+    cut_off = ~frames[0].in_sector(transform(poses, on_rays(scale[:, None] * radii + _RIM_MM)))
+    unseen = np.hypot(_HIDDEN_MM * np.maximum(never_clear(views), cut_off.mean(axis=0)), _ONE_FRAME_MM / len(frames))
+    return Outline(fit_outline(Edges((radii + shift)[None], sd[None])).coefficients, np.hypot(sd, unseen))
 
 
 def weighed(shift: np.ndarray, sd: np.ndarray, prior_sd: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +100,16 @@ def dilation(hinges: np.ndarray) -> np.ndarray:
     return radius(hinges) / np.median(radius(hinges))
 
 
-def look(frames: Sequence[Frame], poses: np.ndarray, threads: int | None = 1) -> RingEvidence:
-    """The network's evidence from a ring at each pose (N, 3, 4), on the frame that goes with it."""
-    rings = thread_map(lambda n: read_ring(frames[n], poses[n]), range(len(poses)), threads)
-    return examine(np.array(list(rings)).reshape(len(poses), RAYS, -1))
+def look(
+    frames: Sequence[Frame], poses: np.ndarray, size_mm: np.ndarray | float, threads: int | None = 1
+) -> RingEvidence:
+    """The network's evidence from a ring at each pose (N, 3, 4), on the frame that goes with it.
+
+    `size_mm` is the `radius` of each ring's hinges. A small or large root is read at a usual size, or the network
+    would pull it towards one.
+    """
+    zoom = np.broadcast_to(np.clip(size_mm / np.clip(size_mm, *_USUAL_RADIUS_MM), *_ZOOM), len(poses))
+    zoomed = affine(poses[..., :3] * zoom[:, None, None], poses[..., 3])
+    rings = thread_map(lambda n: read_ring(frames[n], zoomed[n]), range(len(poses)), threads)
+    seen = examine(np.array(list(rings)).reshape(len(poses), RAYS, -1))
+    return replace(seen, annulus=seen.annulus.times(zoom), wall=seen.wall.times(zoom), height=seen.height.times(zoom))

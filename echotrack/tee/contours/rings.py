@@ -1,9 +1,10 @@
 """A cylinder of rays around an axis of the root, read as ranks so that no grey map or gain changes it."""
 
 import numpy as np
-from numba import njit
+from scipy.special import softmax
 
-from echotrack.tee.image.sampling import by_axis, sample_in_sector
+from echotrack.tee.image.kernels import kernel
+from echotrack.tee.image.sampling import by_axis, lattice, sample_in_sector
 from echotrack.tee.image.scans import Frame
 
 RAYS = 32
@@ -19,8 +20,19 @@ def on_rays(radii: np.ndarray, heights: np.ndarray | float = 0.0, angles: np.nda
     return np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
 
 
-_ANGLE, _HEIGHT, _RADIUS = (grid.ravel() for grid in np.meshgrid(ANGLES, HEIGHTS_MM, RADII_MM, indexing="ij"))
-_OFFSETS, _RANKED = by_axis(on_rays(_RADIUS, _HEIGHT, _ANGLE)), _RADIUS <= _RANKED_MM
+def ray_window(angles: np.ndarray, concentration: float) -> np.ndarray:
+    """Von Mises weights (..., RAYS) of the rays around each of `angles`."""
+    return softmax(concentration * np.cos(ANGLES - angles[..., None]), axis=-1)
+
+
+def cylinder(heights_mm: np.ndarray, radii_mm: np.ndarray) -> np.ndarray:
+    """The `by_axis` offsets of each ray, then each height, then each radius."""
+    angles, heights, radii = lattice(ANGLES, heights_mm, radii_mm).T
+    return by_axis(on_rays(radii, heights, angles))
+
+
+_OFFSETS = cylinder(HEIGHTS_MM, RADII_MM)
+_RANKED = np.resize(RADII_MM <= _RANKED_MM, _OFFSETS.shape[1])
 
 
 def read_ring(frame: Frame, pose: np.ndarray) -> np.ndarray:
@@ -29,7 +41,7 @@ def read_ring(frame: Frame, pose: np.ndarray) -> np.ndarray:
     return _ranks(greys, within, _RANKED).reshape(RAYS, -1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _ranks(greys: np.ndarray, within: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     """Equal greys, such as those that reject or gain has clipped, share their middle rank."""
     counts, table, ranks = np.zeros(256, np.int32), np.empty(256, np.uint8), np.empty(len(greys), np.uint8)

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import correlate1d
+from scipy.spatial.transform import Rotation
 
-from echotrack.tee.contours.outlines import departures, dilation, fit_outline, held_to_scan, look, ring_poses
+from echotrack.tee.contours.outlines import Outline, departures, dilation, fit_outline, held_to_scan, look, ring_poses
 from echotrack.tee.contours.rings import ANGLES, on_rays
 from echotrack.tee.detection.localisation import spread
+from echotrack.tee.detection.shapes import radius
 from echotrack.tee.image.sampling import affine, transform, untransform
 from echotrack.tee.image.scans import Frame
 from echotrack.tracks.landmarks import ANNULUS, JUNCTION, OUTFLOW_TRACT, SINUSES, TRACED_POINTS
@@ -24,6 +26,7 @@ _BEAT_CHANGE_MM = 0.3  # of the annulus's radius, beyond what its hinges show
 _FAINTEST_EDGE_MM = 1.6  # a level whose edge is less sure than this, on average, is not reported
 _LEAST_IN_VIEW = 0.7  # of a curve's points
 _FLAT = 0.06  # mm of radius for each mm of height: the sinuses have ended where the wall narrows less than this
+_UP = np.array([0.0, 0, 1])
 _POINT_ANGLES = np.arange(TRACED_POINTS) * 2 * np.pi / TRACED_POINTS
 
 
@@ -40,16 +43,18 @@ class Tracing:
     opening: np.ndarray  # (T,): of the valve, from 0 to 1
     hinge_misses: np.ndarray  # (T, 3, 2): how far each hinge lies outside and above the annulus, in mm
     hinge_miss_sd: np.ndarray  # (3, 2): how well the image tells that
+    recognised: bool = True  # whether the edge network sees a root there
 
-    def less_sure(self, error_mm: float) -> "Tracing":
+    def unrecognised(self, error_mm: float) -> "Tracing":
         curves = {name: replace(own, error_mm=np.hypot(own.error_mm, error_mm)) for name, own in self.curves.items()}
-        return replace(self, curves=curves)
+        return replace(self, curves=curves, recognised=False)
 
 
 def trace(frames: Sequence[Frame], hinges: np.ndarray, side: float, clear: np.ndarray, threads: int | None) -> Tracing:
     """For hinges (T, 3, 3) in scan coordinates. `clear` are the frames on which they are surest."""
     poses, scale = ring_poses(hinges, side), dilation(hinges)
-    evidence = look(frames, poses, threads)
+    size_mm = float(np.median(radius(hinges)))
+    evidence = look(frames, poses, size_mm, threads)
     seen = fit_outline(evidence.annulus.of(clear), scale[clear])
     few = clear[spread(len(clear), _RISE_FRAMES)]
     outline = held_to_scan(seen, [frames[t] for t in few], poses[few], scale[few])
@@ -59,7 +64,7 @@ def trace(frames: Sequence[Frame], hinges: np.ndarray, side: float, clear: np.nd
     curves = {ANNULUS: TracedCurve(annulus, np.tile(outline.sd_at(_POINT_ANGLES), (len(frames), 1)))}
 
     some = clear[spread(len(clear), _LEVEL_FRAMES)]
-    for name, (points, sd) in _levels([frames[t] for t in some], poses[some], scale[some], threads).items():
+    for name, (points, sd) in _levels([frames[t] for t in some], poses[some], scale[some], size_mm, threads).items():
         moved = transform(poses, points * np.column_stack([scale, scale, np.ones(len(scale))])[:, None])
         if sd.mean() <= _FAINTEST_EDGE_MM and frames[0].in_sector(moved[some]).mean() >= _LEAST_IN_VIEW:
             curves[name] = TracedCurve(moved, np.tile(sd, (len(frames), 1)))
@@ -75,37 +80,50 @@ def trace(frames: Sequence[Frame], hinges: np.ndarray, side: float, clear: np.nd
 
 
 def _levels(
-    frames: Sequence[Frame], poses: np.ndarray, scale: np.ndarray, threads: int | None
+    frames: Sequence[Frame], poses: np.ndarray, scale: np.ndarray, size_mm: float, threads: int | None
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each level's points (P, 3) in the ring's coordinates, and their standard deviations (P,)."""
-    heights = np.array([OUTFLOW_MM, *_LEVELS_MM])
-    stack = affine(poses[..., :3], poses[..., 3] + heights[:, None, None] * poses[..., 2]).reshape(-1, 3, 4)
-    wall = look([*frames] * len(heights), stack, threads).wall
-    outlines = [fit_outline(wall.of(rows), scale) for rows in np.arange(len(stack)).reshape(len(heights), -1)]
-    outlines[0] = held_to_scan(outlines[0], frames, stack[: len(frames)], scale)
-    radii = np.array([outline.at(_POINT_ANGLES) for outline in outlines])
-    sds = np.array([outline.sd_at(_POINT_ANGLES) for outline in outlines])
-    points = on_rays(radii, heights[:, None], _POINT_ANGLES)
-    levels = {OUTFLOW_TRACT: (points[0], sds[0])}
-    points, sds = points[1:], sds[1:]
 
-    # Twice the mean of a ring's points is its centre, as the rays start off it.
-    centres = points.mean(axis=1) * [2, 2, 1]
-    size = np.linalg.norm(points - centres[:, None], axis=-1).mean(axis=1)
-    slopes = np.polyfit(_LEVELS_MM, centres, 1, w=1 / sds.mean(axis=1))[0]
-    axis = slopes / np.linalg.norm(slopes)
-    for name, level in _widest_and_waist(size).items():
-        ring = points[level]
-        levels[name] = ring - np.outer((ring - ring.mean(axis=0)) @ axis, axis), sds[level]  # square to the aorta
+    def walls(planes: np.ndarray) -> list[tuple[Outline, np.ndarray]]:
+        """In `planes` (L, 3, 4) of the ring's coordinates: each one's outline, and its pose on each frame."""
+        stack = affine(poses[..., :3] @ planes[:, None, :, :3], transform(poses, planes[..., 3]).swapaxes(0, 1))
+        wall = look([*frames] * len(planes), stack.reshape(-1, 3, 4), size_mm, threads).wall
+        rows = np.arange(len(wall.mm)).reshape(len(planes), -1)
+        return [(fit_outline(wall.of(own), scale), placed) for own, placed in zip(rows, stack, strict=True)]
+
+    planes = {OUTFLOW_TRACT: affine(np.eye(3), OUTFLOW_MM * _UP)}
+    planes |= _planes_above([outline for outline, _ in walls(affine(np.eye(3), _LEVELS_MM[:, None] * _UP))])
+    levels = {}
+    for (name, plane), (seen, placed) in zip(planes.items(), walls(np.array([*planes.values()])), strict=True):
+        outline = held_to_scan(seen, frames, placed, scale)
+        points = transform(plane, on_rays(outline.at(_POINT_ANGLES), angles=_POINT_ANGLES))
+        levels[name] = points, outline.sd_at(_POINT_ANGLES)
     return levels
 
 
-def _widest_and_waist(size: np.ndarray) -> dict[str, int]:
-    """At which of `_LEVELS_MM` the sinuses and the junction lie, if the wall shows them."""
-    slope = np.diff(size) / np.diff(_LEVELS_MM)
+def _planes_above(outlines: Sequence[Outline]) -> dict[str, np.ndarray]:
+    """Those of the sinuses and the junction, square to the aorta, from the wall's outline at each of `_LEVELS_MM`."""
+    points = on_rays(np.array([outline.at(ANGLES) for outline in outlines]), _LEVELS_MM[:, None])
+    centres = points.mean(axis=1) * [2, 2, 1]  # twice the mean of a ring's points, as the rays start off its centre
+    size = np.linalg.norm(points - centres[:, None], axis=-1).mean(axis=1)
+    axis = np.polyfit(_LEVELS_MM, centres, 1, w=[1 / outline.sd_mm.mean() for outline in outlines])[0]
+    square = Rotation.align_vectors(axis, _UP)[0].as_matrix()
+    return {
+        name: affine(square, np.array([np.interp(height, _LEVELS_MM, along) for along in centres.T]))
+        for name, height in _widest_and_waist(size).items()
+    }
+
+
+def _widest_and_waist(size: np.ndarray) -> dict[str, float]:
+    """The heights of the sinuses and the junction, between `_LEVELS_MM`, if the wall shows them."""
+    slope, midway = np.diff(size) / np.diff(_LEVELS_MM), (_LEVELS_MM[1:] + _LEVELS_MM[:-1]) / 2
     narrowing = np.flatnonzero(slope < -_FLAT)
     if len(narrowing) == 0:
         return {}
-    places = {SINUSES: int(size[: narrowing[0] + 1].argmax())}
+    widest = int(size[: narrowing[0] + 1].argmax())
+    around = [widest, widest - 1]
+    heights = {SINUSES: np.interp(0, slope[around], midway[around]) if widest else _LEVELS_MM[0]}
     waist = next((level for level in range(narrowing[0] + 1, len(slope)) if slope[level] > -_FLAT), None)
-    return places if waist is None else places | {JUNCTION: waist}
+    if waist is not None:
+        heights[JUNCTION] = np.interp(-_FLAT, slope[waist - 1 : waist + 1], midway[waist - 1 : waist + 1])
+    return heights

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from scipy.special import expit
+
+from echotrack.tee.image.kernels import kernel
 
 BINS = 64
 QUESTIONS = 4
@@ -160,7 +161,7 @@ def _boost(
     return features, thresholds, votes
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _choose_questions(
     values: np.ndarray,
     drawn: np.ndarray,
@@ -205,7 +206,7 @@ def _choose_questions(
     return cell
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _vote(values: np.ndarray, thresholds: np.ndarray, votes: np.ndarray) -> np.ndarray:
     total = np.zeros(values.shape[1])
     for table in range(len(votes)):

@@ -1,9 +1,9 @@
 """What the boosting trees ask of a volume: 3D Haar features, and steerable ones that turn with a pose."""
 
 import numpy as np
-from numba import njit
 
 from echotrack.tee.detection.boosting import BINS, FeatureReader
+from echotrack.tee.image.kernels import kernel
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
 _GREYS_PER_BIN = 256 // BINS
@@ -51,7 +51,7 @@ class Haar:
         return lambda features, samples: _haar(sums, self._strides, self._boxes[features], origins[samples])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def integral_volume(volume: np.ndarray) -> np.ndarray:
     """Element (k, j, i) is the sum of `volume[:k, :j, :i]`. It may wrap; differences of it stay exact."""
     depth, rows, columns = volume.shape
@@ -69,7 +69,7 @@ def integral_volume(volume: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _haar(sums: np.ndarray, strides: np.ndarray, boxes: np.ndarray, origins: np.ndarray) -> np.ndarray:
     values = np.empty((len(boxes), len(origins)), np.uint8)
     difference = np.empty(len(origins), np.float32)
@@ -105,7 +105,7 @@ def steerable(frame: Frame, pool: np.ndarray, poses: np.ndarray) -> FeatureReade
     return lambda features, samples: _steerable(frame.levels[1], pool[features], in_voxels.take(samples, axis=1))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _steerable(volume: np.ndarray, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
     """`poses` is (12, N), so that the arithmetic runs along rows. Beyond the volume lies its neutral rim."""
     count, greys = poses.shape[1], volume.reshape(-1)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from echotrack.tee.detection.shapes import Shape
+from echotrack.tee.image.kernels import inlined, kernel
 from echotrack.tee.image.sampling import lattice, transform
 from echotrack.tee.image.scans import Frame
 
@@ -55,7 +55,7 @@ def untrained_stage(shape: Shape, margin_mm: float, step_mm: float) -> Stage:
     return Stage(np.column_stack([ends, counts]), np.zeros((int(counts.prod()) + 1, shape.mean.size), np.float32))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _local_contrast(greys: np.ndarray, plane: int, row: int) -> np.ndarray:
     """Each grey less its neighbours' mean, over their spread, so that gain cancels. A constant 1 comes last."""
     count = greys.shape[1]
@@ -74,7 +74,7 @@ def _local_contrast(greys: np.ndarray, plane: int, row: int) -> np.ndarray:
     return contrast
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@inlined
 def _blur(values: np.ndarray, spare: np.ndarray, plane: int, row: int) -> None:
     """The mean of 3 x 3 x 3 neighbours in a flattened box, in place. Rows run on into the next, which costs nothing:
     the regression learns whatever its features are."""

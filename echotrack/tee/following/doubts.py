@@ -13,7 +13,7 @@ from echotrack.tee.image.scans import NEUTRAL, Frame
 
 FLAGGED_MM = 2.5  # from tissue, or for a hinge from the annulus: twice a click's usual error
 # A hinge on tissue may follow the user's own convention, so it stays in the measurements however far off it lies.
-_MOST_ON_TISSUE_MM = 3.5
+_MOST_ON_TISSUE_MM = 3.8
 _AROUND = lattice(*[np.arange(-14, 15, 2)] * 3)
 _DISTANCES_MM = np.linalg.norm(_AROUND, axis=1)
 _LEAST_CONTRAST = 30  # grey levels between blood and the brightest tissue nearby
@@ -61,7 +61,8 @@ def off_the_annulus(tracing: Tracing, hinges: Sequence[int], anchored: np.ndarra
         else:
             where = "{:.0f} mm above" if upwards > 0 else "{:.0f} mm below"
         reason = f"lies {where.format(miss_mm)} the annulus that the image shows" if miss_mm > FLAGGED_MM else ""
-        doubts.append(Doubt(hinges[hinge], frame, max(min(miss_mm, _MOST_ON_TISSUE_MM), -outwards - sd[0] / 2), reason))
+        error_mm = max(_MOST_ON_TISSUE_MM if reason else miss_mm, -outwards - sd[0] / 2)
+        doubts.append(Doubt(hinges[hinge], frame, error_mm, reason))
     return doubts
 
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit
 
 from echotrack.tee.contours.hinges import squared_up
-from echotrack.tee.contours.naming import ORDER_SIDES, ORDERS, left_log_odds, order_log_odds
+from echotrack.tee.contours.naming import ORDER_SIDES, ORDERS, order_chances
 from echotrack.tee.detection.localisation import Locator, RootDetection, spread
 from echotrack.tee.detection.model import Model
 from echotrack.tee.detection.shapes import handedness
@@ -21,9 +21,7 @@ from echotrack.threads import thread_map
 
 FOUND_PROBABILITY = 0.8  # hearts without a root stay below it
 _PLAIN_PROBABILITY = 0.95  # from which no wider search is made
-# How far the verifier counts in whether there is a root, and in its names. Both it and the names' template know only
-# the phantom's neighbours, so between left and noncoronary they yield to the ventricle's muscle.
-_VERIFIER_FOR_ROOT, _VERIFIER_FOR_NAMES, _LEARNT_FOR_LEFT = 0.7, 0.3, 0.3
+_VERIFIER_FOR_ROOT = 0.7  # how far it counts beside the edge network, as it knows only the phantom's neighbours
 _KEY_FRAMES = 4
 
 
@@ -67,20 +65,10 @@ def _confirmed(locator: Locator, frames: Sequence[Frame], proposal: _Proposal) -
     some, sides = [frames[key] for key in keys], np.full(len(keys), proposal.side)
     hinges, log_odds = squared_up(some, np.tile(proposal.hinges, (len(keys), 1, 1)), sides)
     clearest = np.argsort(-log_odds, kind="stable")[: len(keys) // 2 + 1]
-    verified, named = [], []
-    for n in clearest:
-        poses = locator.shape.pose(hinges[n, ORDERS], proposal.side * ORDER_SIDES)
-        verified.append(logit(locator.verify(some[n], poses)))
-        named.append(order_log_odds(some[n], hinges[n], proposal.side) + _VERIFIER_FOR_NAMES * verified[-1])
-    chances = softmax(np.mean(named, axis=0))
+    chances = order_chances([some[n] for n in clearest], hinges[clearest], proposal.side)
+    poses = (locator.shape.pose(hinges[n, ORDERS], proposal.side * ORDER_SIDES) for n in clearest)
+    verified = [logit(locator.verify(some[n], own)) for n, own in zip(clearest, poses, strict=True)]
     order = int(chances.argmax())
-    reverse = ORDERS.tolist().index(ORDERS[order, ::-1].tolist())
-    muscle = np.mean(
-        [left_log_odds(some[n], hinges[n, ORDERS[order]], proposal.side * ORDER_SIDES[order]) for n in clearest]
-    )
-    as_named = expit(muscle + _LEARNT_FOR_LEFT * np.log(chances[order] / (chances[reverse] + 1e-12)))
-    chances[[order, reverse]] = chances[[order, reverse]].sum() * np.array([as_named, 1 - as_named])
-    order = order if as_named >= 0.5 else reverse
     probability = expit(log_odds[clearest].mean() + _VERIFIER_FOR_ROOT * np.mean(verified, axis=0).max())
     points, side = hinges[clearest][:, ORDERS[order]], proposal.side * ORDER_SIDES[order]
     return RootDetection([keys[n] for n in clearest], points, side, probability, 1 - chances[order])

@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from numba import njit
 
 from echotrack.progress import Progress, reporting, silent
 from echotrack.tee.following.registration import moments, solve
 from echotrack.tee.image.contrast import FLAT
+from echotrack.tee.image.kernels import inlined, kernel
 from echotrack.tee.image.sampling import by_axis, interpolate, lattice, place
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
@@ -72,7 +72,7 @@ def _window(radius: int) -> tuple[np.ndarray, np.ndarray]:
     return by_axis(np.vstack([ball, neighbours])), (len(ball) + places).reshape(3, 2, -1).astype(np.uint32)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _follow(
     before: np.ndarray,
     after: np.ndarray,
@@ -123,7 +123,7 @@ def _follow(
     return moved, match
 
 
-@njit(cache=True, nogil=True)
+@inlined
 def _shift(point: np.ndarray) -> np.ndarray:
     pose = np.zeros((3, 4))
     for axis in range(3):
@@ -131,7 +131,7 @@ def _shift(point: np.ndarray) -> np.ndarray:
     return pose
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@inlined
 def _weighted_product(weights: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.float32:
     total = np.float32(0)
     for p in range(len(weights)):

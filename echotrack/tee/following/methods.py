@@ -9,18 +9,20 @@ import numpy as np
 
 from echotrack.measure.tee_landmarks import CLICK_ERROR_MM, confidence_of
 from echotrack.progress import Progress, reporting
-from echotrack.tee.contours.hinges import onto_edge, shifted
+from echotrack.tee.contours.hinges import onto_edge, shifted, steadily_sized
 from echotrack.tee.detection.landmarks import SEARCH_MM, Candidates, Detector, learn_from_one_frame
 from echotrack.tee.detection.localisation import RootDetection, spread
 from echotrack.tee.detection.model import Model
 from echotrack.tee.detection.shapes import rigid
 from echotrack.tee.following import belief, flow
 from echotrack.tee.following.motion import (
+    LOST_MATCH,
     TEMPLATE_FRAMES,
     RootMotion,
     follow_points,
     follow_root,
     register_to_median,
+    restarted,
     some_clear_frames,
 )
 from echotrack.tee.image.scans import Frame
@@ -30,10 +32,13 @@ Result = TypeVar("Result")
 
 _PLACING_FRAMES = 7  # with the motion known, more frames place a path no better
 _CONSENSUS_STAGES = (0, 1, 1, 2, 2)  # enough to settle, wherever the search left the points
-_EDGE_STEPS = 2  # the second undoes what a grey map did to the regressions
 _UNREFINED_MM = 1.0  # the error of landmarks that only the regressions have placed, on phantoms
 _MISNAMED_MM = 3.0  # the error to expect for each unit of doubt about the pose
 _PATHFINDERS = 3  # of a group of anchors, how many get a tree: they only have to say where the whole group went
+# A frame's motion is unsure if it matches this much worse than the median: always below the first bound,
+# and never above the second.
+_WORSE_THAN_USUAL, _UNSURE_MATCH = 0.25, (LOST_MATCH, 0.45)
+_GAIN_FROM_MEDIAN = 0.22  # in the match of a frame that lies right, from being part of the template
 # What `joint` may use. The accuracy benchmark leaves each out in turn.
 EVIDENCE = frozenset({"trees", "regressions", "edges"})
 
@@ -131,7 +136,9 @@ def joint_from_model(
     start, locator = root.frames[0], model.locator
     turn = rigid(locator.shape.pose(root.points[0], root.side))
     motion = _root_motion(task, (lambda: model.detector) if "trees" in evidence else None, start, root.points[0], turn)
-    tracked, match = follow_points(motion, root.points[0], task.threads)
+    # The first median still leans towards frame `start`. A second one's matches would flatter frames that went astray.
+    motion = replace(register_to_median(motion, task.threads), match=motion.match)
+    tracked = motion.carry(root.points[0])
     clear = some_clear_frames(motion.match, _PLACING_FRAMES)
     frames, weights = [task.frames[t] for t in clear], np.clip(motion.match[clear], 0.01, 1)[:, None] ** 2
     seen = tracked[clear]
@@ -141,7 +148,13 @@ def joint_from_model(
         tracked += _robust_mean(seen - tracked[clear], weights)
     scatter_mm = np.median(np.linalg.norm(seen - tracked[clear], axis=-1), axis=0)
     placement_mm = np.full(len(scatter_mm), _UNREFINED_MM)
-    for _ in range(_EDGE_STEPS if model.on_edge and "edges" in evidence else 0):
+    on_edge = model.on_edge and "edges" in evidence
+    # Placed before their own windows are chosen, so that these hold the same tissue wherever the search ended.
+    if on_edge:
+        tracked = shifted(tracked, root.side, onto_edge(frames, tracked[clear], root.side)[0])
+    tracked, match = follow_points(motion, tracked[start], task.threads)
+    if on_edge:
+        tracked = steadily_sized(tracked, motion.match)
         shifts, placement_mm = onto_edge(frames, tracked[clear], root.side)
         tracked = shifted(tracked, root.side, shifts)
     naming_mm = _MISNAMED_MM * (1 - root.probability + root.rival / 2)
@@ -152,22 +165,29 @@ def joint_from_model(
 def _root_motion(
     task: TrackingTask, detector: Callable[[], Detector] | None, start: int, points: np.ndarray, turn: np.ndarray
 ) -> RootMotion:
-    """Where the motion is unsure, the candidates that belief propagation chooses along it may correct it.
+    """Where the motion is unsure, the candidates that belief propagation chooses may correct it.
 
-    Elsewhere the trees add nothing to the regressions and the edges, so `detector` is called only for such frames.
+    Elsewhere the trees' votes only add error to the regressions and the edges, so `detector` is called only for
+    such frames.
     """
     task.measure_contrast()
     motion = follow_root(task.frames, start, points.mean(axis=0), task.progress)
-    unsure = np.flatnonzero(motion.match < np.clip(np.median(motion.match) - 0.25, 0.25, 0.45))
-    hints = np.zeros((len(task.frames), 3))
+    unsure = np.flatnonzero(motion.match < np.clip(np.median(motion.match) - _WORSE_THAN_USUAL, *_UNSURE_MATCH))
     if detector and len(unsure):
-        predicted, some = motion.carry(points)[unsure], replace(task, frames=[task.frames[t] for t in unsure])
+        # A lost motion may have run anywhere, so the search is centred where the nearest sure frame has the points.
+        sure = np.setdiff1d(np.arange(len(task.frames)), unsure)
+        predicted = motion.carry(points)[sure[np.abs(unsure[:, None] - sure).argmin(axis=1)]]
+        some = replace(task, frames=[task.frames[t] for t in unsure])
         found = some.detect(detector(), predicted, turn, np.full(len(unsure), SEARCH_MM))
         intervals_s = np.diff(np.cumsum([0, *task.intervals_s])[unsure])
         chosen, probability = belief.select_together(found, predicted, intervals_s)
         weights = probability / (probability.sum(axis=1, keepdims=True) + 0.05)
-        hints[unsure] = (weights[..., None] * (chosen - predicted)).sum(axis=1)
-    return register_to_median(motion, hints, task.threads)
+        moved = (weights[..., None] * (chosen - predicted)).sum(axis=1)
+        motion = restarted(motion, unsure, predicted.mean(axis=1) + moved)
+    registered = register_to_median(motion, task.threads)
+    # Unsure frames may have gone astray together, and then match a median of which they are a large part.
+    registered.match[unsure] = np.minimum(registered.match[unsure], motion.match[unsure] + _GAIN_FROM_MEDIAN)
+    return registered
 
 
 def _tracking_error_mm(motion: RootMotion, match: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ is then registered to the median of all of them, so errors do not add up along t
 repeats another gets the same answer. Each point's own window last adds what the root's affine motion misses.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -21,6 +21,7 @@ _WIDE = GaussianWindow(level=2, step_mm=4, sigma_mm=16, shift_mm=10, strain=0.02
 _ROOT = GaussianWindow(level=1, step_mm=3, sigma_mm=12, shift_mm=10, strain=0.04)
 _POINT = GaussianWindow(level=0, step_mm=1.5, sigma_mm=5.5, shift_mm=1.3, strain=0.04)
 TEMPLATE_FRAMES = 12  # whose median is a template: enough to average out the speckle
+LOST_MATCH = 0.25  # lost frames would agree with each other in a template, and then seem found
 _GOLDEN = (5**0.5 - 1) / 2
 _DEPARTURE_MM = 3.5  # of a point from the root's affine motion
 _DEPARTURE_STEP_MM = 0.8  # and its change from one frame to the next
@@ -63,19 +64,25 @@ def follow_root(frames: list[Frame], start: int, centre: np.ndarray, progress: P
     return RootMotion(frames, start, np.array([fit.warp for fit in ordered]), np.array([fit.match for fit in ordered]))
 
 
-def register_to_median(motion: RootMotion, hints: np.ndarray | None, threads: int | None) -> RootMotion:
-    """Registers every frame to the median of them all. `hints` (T, 3) are shifts worth a try, from a detector."""
+def restarted(motion: RootMotion, unsure: np.ndarray, centres: np.ndarray) -> RootMotion:
+    """Tries the frames `unsure` again from `centres` (unsure, 3), against the other frames alone: a lost frame would
+    match a template that it is part of."""
+    sure = np.setdiff1d(np.arange(len(motion.frames)), unsure)
+    some = sure[some_clear_frames(motion.match[sure], TEMPLATE_FRAMES)]
+    template = Template(_ROOT, [motion.frames[t] for t in some], motion.warps[some])
+    warps, match = motion.warps.copy(), motion.match.copy()
+    for t, centre in zip(unsure, centres, strict=True):
+        fits = (template.align(motion.frames[t], start) for start in (warps[t], affine(np.eye(3), centre)))
+        best = max(fits, key=lambda fit: fit.match)
+        warps[t], match[t] = best.warp, best.match
+    return replace(motion, warps=warps, match=match)
+
+
+def register_to_median(motion: RootMotion, threads: int | None) -> RootMotion:
+    """Registers every frame to the median of them all."""
     frames, some = motion.frames, some_clear_frames(motion.match, TEMPLATE_FRAMES)
     template = Template(_ROOT, [frames[t] for t in some], motion.warps[some])
-
-    def align(t: int) -> Fit:
-        warp = motion.warps[t]
-        starts = [warp]
-        if hints is not None and np.linalg.norm(hints[t]) > 3:
-            starts.append(affine(np.eye(3), warp[:, 3] + hints[t]))
-        return max((template.align(frames[t], start) for start in starts), key=lambda fit: fit.match)
-
-    fits = list(thread_map(align, range(len(frames)), threads))
+    fits = list(thread_map(lambda t: template.align(frames[t], motion.warps[t]), range(len(frames)), threads))
     warps = np.array([fit.warp for fit in fits])
     # Take the template back to frame `start`.
     linear = warps[..., :3] @ np.linalg.inv(warps[motion.start, :, :3])
@@ -107,11 +114,12 @@ def follow_points(motion: RootMotion, points: np.ndarray, threads: int | None) -
 
 
 def some_clear_frames(match: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` frames from all over the recording, without the fifth that match worst.
+    """Up to `count` frames from all over the recording, without the lost ones or the fifth that match worst.
 
     They are spaced by the golden ratio: even steps, or the best matches, could all fall on one phase of the beat.
     """
     clear = np.sort(np.argsort(-match, kind="stable")[: max(count, len(match) * 4 // 5)])
+    clear = clear[match[clear] >= min(LOST_MATCH, match.max())]
     return clear if len(clear) <= count else np.unique(clear[(np.arange(count) * _GOLDEN % 1 * len(clear)).astype(int)])
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from echotrack.tee.image.contrast import FLAT
+from echotrack.tee.image.kernels import inlined, kernel
 from echotrack.tee.image.sampling import by_axis, lattice, sample_in_sector
 from echotrack.tee.image.scans import STEPS_MM, Frame
 
@@ -67,7 +67,7 @@ class Template:
             weights /= 1 + np.square(np.square(variability / (1.5 * np.average(variability, weights=weights) + 1)))
         self._window = window
         weights = weights.astype(np.float32)
-        gradient, worth = _gradient(middle, weights, window.side, window.step_mm)
+        gradient, worth = _gradient(middle, weights, window.side, float(window.step_mm))
         rank = max(len(worth) - _MOST_POINTS, 0)
         kept = np.flatnonzero(worth > max(np.sort(worth)[rank], 0.03 * worth.max()))
         self._offsets, self._greys, self._weights = window.offsets.take(kept, axis=1), middle[kept], weights[kept]
@@ -86,7 +86,7 @@ class Template:
         return Fit(warp, match, normal[3::4, 3::4])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _median(greys: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Of each column's greys that are inside. The sort swaps whole rows' elements at once, without branches."""
     views, count = greys.shape
@@ -105,7 +105,7 @@ def _median(greys: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return middle
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _gradient(greys: np.ndarray, weights: np.ndarray, side: int, step_mm: float) -> tuple[np.ndarray, np.ndarray]:
     """Central differences in a flattened cube, and each point's worth: 0 where a neighbour is missing."""
     gradient, worth = np.zeros((3, len(greys)), np.float32), np.zeros(len(greys), np.float32)
@@ -121,7 +121,7 @@ def _gradient(greys: np.ndarray, weights: np.ndarray, side: int, step_mm: float)
     return gradient, worth
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _align(
     volume: np.ndarray,
     inside: np.ndarray,
@@ -182,7 +182,7 @@ def _align(
     return match, normal
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@inlined
 def moments(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, float]:
     """Both means, the ratio of the spreads, and the correlation."""
     total = a = b = aa = bb = ab = 0.0
@@ -194,7 +194,7 @@ def moments(old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[floa
     return a, b, np.sqrt(bb / aa), (ab / total - a * b) / np.sqrt(aa * bb)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def solve(matrix: np.ndarray, vector: np.ndarray) -> None:
     """Solves a small positive definite system in place. numba's `np.linalg.solve` takes seconds to compile."""
     for pivot in range(len(vector)):

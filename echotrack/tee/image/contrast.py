@@ -4,8 +4,8 @@ Motion is measured on this, so a shadow or a change of gain weakens the evidence
 """
 
 import numpy as np
-from numba import njit
 
+from echotrack.tee.image.kernels import inlined, kernel
 from echotrack.tee.image.sampling import shrink
 
 FLAT = 128.0
@@ -21,7 +21,7 @@ def contrast_pyramid(fine: np.ndarray, coarse: np.ndarray, inside: np.ndarray) -
     return _apply_to_fine(fine, mean, scale), middle, shrink(middle, np.full(3, 2.0))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _fields(greys: np.ndarray, inside: np.ndarray, plane: int, row: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count = len(greys)
     share, mean, scale = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
@@ -44,7 +44,7 @@ def _fields(greys: np.ndarray, inside: np.ndarray, plane: int, row: int) -> tupl
     return mean, scale, contrast
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@inlined
 def _box_sum(spare: np.ndarray, plane: int, row: int, sums: np.ndarray) -> None:
     """Over 5 x 5 x 5 in the flattened volume that `spare[0]` holds between two planes of zeros on either side.
 
@@ -61,7 +61,7 @@ def _box_sum(spare: np.ndarray, plane: int, row: int, sums: np.ndarray) -> None:
             target[p] = total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _apply_to_fine(fine: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
     depth, rows, columns = mean.shape
     contrast = np.empty(fine.shape, np.uint8)
@@ -81,13 +81,13 @@ def _apply_to_fine(fine: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.
     return contrast
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@inlined
 def _stretch(line: np.ndarray, wide: np.ndarray) -> None:
     for i in range(len(line) - 1):
         wide[2 * i], wide[2 * i + 1] = line[i], (line[i] + line[i + 1]) * np.float32(0.5)
     wide[-2] = wide[-1] = line[-1]
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@inlined
 def _grey(grey: int, mean: np.float32, scale: np.float32) -> np.int32:
     return np.int32(min(max(np.float32(FLAT) + (np.float32(grey) - mean) * scale, np.float32(0)), np.float32(255)))

@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 from numba import njit
 
+from echotrack.tee.image.kernels import inlined, kernel
+
 _TAPS_AT_ONCE = 4
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"})  # a NaN must still count as outside
+@njit(cache=True, nogil=True, fastmath={"contract"}, no_cfunc_wrapper=True)  # a NaN must still count as outside
 def interpolate(volume: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
     """Trilinear interpolation at `by_axis` points; `beyond` outside. Each loop does one thing, to vectorise."""
     count, (_, rows, columns), zero = points.shape[1], volume.shape, np.float32(0)
@@ -35,12 +37,12 @@ def interpolate(volume: np.ndarray, points: np.ndarray, beyond: float) -> np.nda
     return values
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@inlined
 def _between(first: np.float32, second: np.float32, share: np.float32) -> np.float32:
     return first + (second - first) * share
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def place(pose: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """`transform` for the kernels, whose points are `by_axis`."""
     points = np.empty(offsets.shape, np.float32)
@@ -52,7 +54,7 @@ def place(pose: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return points
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def sample(volume: np.ndarray, poses: np.ndarray, offsets: np.ndarray, beyond: float) -> np.ndarray:
     """The volume at all P `by_axis` offsets under every affine pose (N, 3, 4), as (N, P)."""
     values = np.empty((len(poses), offsets.shape[1]), np.float32)
@@ -63,7 +65,7 @@ def sample(volume: np.ndarray, poses: np.ndarray, offsets: np.ndarray, beyond: f
     return values
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def sample_in_sector(
     volume: np.ndarray, inside: np.ndarray, pose: np.ndarray, offsets: np.ndarray, beyond: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -140,7 +142,7 @@ def _tent(length: int, step: float) -> tuple[np.ndarray, np.ndarray]:
     return first.astype(np.uint32), np.pad(weights, ((0, 0), (0, -count % _TAPS_AT_ONCE)))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _blend_rows(planes: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """In 16-bit integers, of which a vector holds twice as many as of floats, and four rows in each pass."""
     out = np.empty((len(planes), len(first), planes.shape[2]), np.uint8)

@@ -7,7 +7,8 @@ left cusp's side, y to the right cusp and z up the aorta. Everything is tissue, 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from echotrack.tee.image.kernels import inlined, kernel
 
 RADIUS = 12.0
 NOISE_CELLS = 16
@@ -56,6 +57,8 @@ class Heart(NamedTuple):
     wall: float
     curtain: float  # the wall's thickness towards the left atrium
     septum: float
+    septum_reach: np.ndarray  # the height where it starts to thicken, over what length, and how far round it wraps
+    atrial_septum: float
     leaflet: float  # half of its thickness
     chambers: np.ndarray
     mitral: np.ndarray  # rows: centre, towards the back, across, towards the ventricle
@@ -74,7 +77,9 @@ class Heart(NamedTuple):
 
 def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
     uniform = rng.uniform
-    commissures = np.radians(rng.normal([30, 150, 270], 8))
+    among = rng.spawn(1)[0]  # how the root sits among its neighbours
+    turn = among.normal(0.05, 0.22)  # roots lie rotated on the heart's base, by up to 25 degrees either way
+    commissures = np.radians(rng.normal([30, 150, 270], 8)) + turn
     chambers = _CHAMBERS.copy()
     chambers[:, :6] += rng.normal(0, 2.2, (len(chambers), 6)) + np.tile(rng.normal(0, 1.5, (len(chambers), 3)), 2)
     chambers[:, 6] *= uniform(0.8, 1.2, len(chambers))
@@ -95,7 +100,7 @@ def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
     outline = rng.normal([[0.0, 0], [0, -0.015], [0.0, 0]], [[0.0], [0.018], [0.009]])
     outline[0] = oval * np.cos(2 * long_axis), oval * np.sin(2 * long_axis)
     bulge, towards = uniform(0, 6) * rng.random(), rng.normal(1.5, 0.5)
-    ostia = rng.normal([-0.5, 1.6], 0.25)
+    ostia = rng.normal([-0.5, 1.6], 0.25) + turn
     outwards = np.column_stack([np.cos(ostia), np.sin(ostia), rng.normal(0, 0.25, 2)])
     origins = outwards * [10, 10, 0] + np.outer(height * uniform(0.55, 0.85, 2), [0, 0, 1])
     wall = uniform(1.5, 3.4)
@@ -114,14 +119,16 @@ def random_heart(rng: np.random.Generator, has_root: bool) -> Heart:
         sinus_height=height,
         commissure_height=height * uniform(0.7, 0.9),
         coaptation_height=uniform(3, 12),
-        belly=uniform(-0.8, 3),
+        belly=uniform(-0.8, 3) + max(among.uniform(-6, 3), 0),  # some leaflets sag through the annular plane
         junction_radius=uniform(11, 14) + 3.5 * dilation,
         aorta_radius=uniform(13, 16) + 4 * dilation,
         aorta_bend=rng.normal([-0.002, 0], 0.003),
         outflow_bend=rng.normal([0.1, -0.1], 0.2),
         wall=wall,
         curtain=wall * uniform(0.45, 1),
-        septum=uniform(6, 14),
+        septum=uniform(6, 14) * max(among.uniform(0.6, 1.45), 1),
+        septum_reach=np.array([1, 14, 16]) + np.array([7, -7, 28]) * among.random() * among.uniform(0.4, 1, 3),
+        atrial_septum=1.3 * wall + 9 * among.random() ** 3,
         leaflet=uniform(0.7, 1.5) if stenotic else uniform(0.4, 1.0),
         chambers=chambers,
         mitral=np.array([mitral_centre, back, [1, 0, 0], inflow]),
@@ -144,7 +151,7 @@ def hinge_angles(heart: Heart) -> np.ndarray:
     return ((heart.commissures[:-1] + heart.commissures[1:]) / 2)[[2, 0, 1]]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@inlined
 def smooth_noise(table: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float, float]:
     """The four channels of a periodic table, interpolated."""
     i, j, k = int(np.floor(x)), int(np.floor(y)), int(np.floor(z))
@@ -161,19 +168,19 @@ def smooth_noise(table: np.ndarray, x: float, y: float, z: float) -> tuple[float
     return a, b, c, d
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@inlined
 def _ramp(value: float) -> float:
     return min(max(value, 0.0), 1.0)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@inlined
 def _to_segment(x: float, y: float, z: float, dx: float, dy: float, dz: float) -> float:
     """The distance from (x, y, z) to the segment from the origin to (dx, dy, dz)."""
     along = _ramp((x * dx + y * dy + z * dz) / (dx * dx + dy * dy + dz * dz + 1e-9))
     return np.sqrt((x - along * dx) ** 2 + (y - along * dy) ** 2 + (z - along * dz) ** 2)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@inlined
 def _axis(heart: Heart, z: float) -> tuple[float, float]:
     """The middle of the lumen at a height."""
     above, far_above, below = max(z, 0.0), max(z - 8, 0.0) ** 2, max(-z, 0.0)
@@ -183,7 +190,7 @@ def _axis(heart: Heart, z: float) -> tuple[float, float]:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@inlined
 def _root(heart: Heart, x: float, y: float, z: float, opening: float) -> tuple[float, float]:
     """Signed distances to the wall of the outflow tract, root and aorta, and to the aortic leaflets."""
     middle_x, middle_y = _axis(heart, z)
@@ -200,7 +207,7 @@ def _root(heart: Heart, x: float, y: float, z: float, opening: float) -> tuple[f
     septal = max(heart.septal_bulge[0] * c + heart.septal_bulge[1] * s, 0.0)
     wall -= septal * _ramp(1 - (below / heart.septal_bulge[2] - 1) ** 2) ** 2
     wall += (heart.aorta_radius - heart.junction_radius) * _ramp((z - heart.sinus_height) / 14)
-    if not (-3 < z < heart.sinus_height and out < 26):
+    if not (-6 < z < heart.sinus_height and out < 26):
         return out - wall, 99.0
     angle = (np.arctan2(y, x) - heart.commissures[0]) % (2 * np.pi) + heart.commissures[0]
     cusp = int(angle > heart.commissures[1]) + int(angle > heart.commissures[2])
@@ -227,13 +234,13 @@ def _root(heart: Heart, x: float, y: float, z: float, opening: float) -> tuple[f
     return out - wall, leaflet - heart.leaflet
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@inlined
 def _roughness(bend: float, ripple: float, z: float) -> float:
     """What the noise adds to the distance from the root's wall. It leaves the annulus smooth."""
     return (0.9 * bend + 0.4 * ripple) * _ramp((abs(z) - 1) / 14)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def wall_points(heart: Heart, heights: np.ndarray, angles: np.ndarray) -> np.ndarray:
     """The blood's edge in the outflow tract, root and aorta, leaflets apart: (heights, angles, 3)."""
     points = np.empty((len(heights), len(angles), 3))
@@ -250,7 +257,7 @@ def wall_points(heart: Heart, heights: np.ndarray, angles: np.ndarray) -> np.nda
     return points
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@inlined
 def _to_mitral_leaflets(heart: Heart, x: float, y: float, z: float, opening: float) -> float:
     axes = heart.mitral
     x, y, z = x - axes[0, 0], y - axes[0, 1], z - axes[0, 2]
@@ -263,7 +270,7 @@ def _to_mitral_leaflets(heart: Heart, x: float, y: float, z: float, opening: flo
     return min(front, rear) - 0.9
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy", inline="always")
+@inlined
 def tissue_at(
     heart: Heart, x: float, y: float, z: float, aortic_opening: float, mitral_opening: float
 ) -> tuple[float, float, float]:
@@ -290,8 +297,9 @@ def tissue_at(
     curtain = wall + (heart.curtain - heart.wall) * _ramp(-y / 8) - lumen
     curtain -= 2 * max(-z - 7, 0.0)  # it ends where the anterior mitral leaflet takes over
     left_heart = min(max(atrium, curtain), max(ventricle, curtain))
-    septum = wall + (heart.septum - wall) * _ramp((1 - z) / 14) * _ramp((x + y + 16) / 16)
-    right = max(right, septum - lumen, heart.septum - ventricle, 1.3 * wall - atrium)
+    reach = heart.septum_reach
+    septum = wall + (heart.septum - wall) * _ramp((reach[0] - z) / reach[1]) * _ramp((x + y + reach[2]) / 16)
+    right = max(right, septum - lumen, heart.septum - ventricle, heart.atrial_septum - atrium)
     inside = min(lumen, left_heart, right, max(others, wall - lumen, 2 - right))
     for n in range(len(heart.coronaries) if heart.has_root and 0 < lumen < 14 and z > 5 else 0):
         ostia = heart.coronaries
@@ -300,7 +308,10 @@ def tissue_at(
     fibrous = max(_ramp(1.5 - lumen / (1.5 * wall)) * _ramp(1 + z / 12), 0.6 * _ramp(1 - atrium / 4))
     outside_heart = _ramp(z / 12 + 0.3) * heart.fat + _ramp((inside - 7) / 3) * 0.3 * _ramp(bend_z + 0.5)
     echo = heart.muscle_echo + (heart.wall_echo - heart.muscle_echo) * max(fibrous, outside_heart)
-    beyond_walls = min(min(lumen, atrium) - wall, min(ventricle, lumen + 3 * max(z, 0.0)) - heart.septum)
+    # The ventricle's free wall rises beside the left cusp, and runs back along the mitral annulus.
+    free_wall = _to_segment(px - 16, py + 4, pz + 9, 6.0, -20.0, -6.0)
+    muscle = min(ventricle, free_wall, lumen + 3 * max(z, 0.0)) - heart.septum
+    beyond_walls = min(min(lumen, atrium) - wall, muscle)
     echo *= 1 + (heart.far_echo - 1) * _ramp(beyond_walls)
     if -leaflets > inside:
         inside, echo = -leaflets, heart.leaflet_echo

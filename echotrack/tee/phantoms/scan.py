@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy.spatial.transform import Rotation
 
 from echotrack import speckle
 from echotrack.recordings import Volumes
+from echotrack.tee.image.kernels import inlined, kernel
 from echotrack.tee.image.sampling import interpolate
 from echotrack.tee.phantoms import anatomy
 from echotrack.tee.phantoms.anatomy import Heart, smooth_noise, tissue_at
@@ -46,13 +46,15 @@ def phantom(
     size: int | tuple[int, int, int] | None = None,
     frame_count: int | None = None,
     root: bool = True,
+    mirrored: bool | None = None,
 ) -> tuple[Volumes, LandmarkTrack]:
     """One synthetic subject and its true track.
 
     `size` is the number of voxels along each axis, or along (K, J, I); the spacing follows from it. Without
     `frame_count` the recording lasts a little over a beat. With `root=False` the heart has no aortic root.
+    Half of the seeds are mirrored, as some exports are, unless `mirrored` decides it.
     """
-    simulation = simulate(seed, size, frame_count, root)
+    simulation = simulate(seed, size, frame_count, root, mirrored)
     return simulation.volumes, true_track(simulation)
 
 
@@ -69,13 +71,17 @@ def true_track(simulation: Simulation) -> LandmarkTrack:
 
 
 def simulate(
-    seed: int, size: int | tuple[int, int, int] | None = None, frame_count: int | None = None, root: bool = True
+    seed: int,
+    size: int | tuple[int, int, int] | None = None,
+    frame_count: int | None = None,
+    root: bool = True,
+    mirrored: bool | None = None,
 ) -> Simulation:
     """As `phantom`, with the whole wall of the root."""
     rng = np.random.default_rng([seed, 0])
     heart = anatomy.random_heart(rng, root)
     probe = _random_probe(rng, size)
-    root_to_probe, centre = _random_pose(rng, probe)
+    root_to_probe, centre = _random_pose(rng, probe, mirrored)
     beat_s, rate = 60 / rng.uniform(55, 95), rng.uniform(7, 22)
     natural_count = int(np.clip(np.ceil(beat_s * rate * rng.uniform(1, 1.3)), 8, 24))
     times_s = np.arange(frame_count or natural_count) / rate
@@ -198,12 +204,13 @@ def _random_probe(rng: np.random.Generator, size: int | tuple[int, int, int] | N
     )
 
 
-def _random_pose(rng: np.random.Generator, probe: _Probe) -> tuple[np.ndarray, np.ndarray]:
+def _random_pose(rng: np.random.Generator, probe: _Probe, mirrored: bool | None) -> tuple[np.ndarray, np.ndarray]:
     """The probe looks through the left atrium, at any rotation; half of all exports are mirrored."""
     roll, lean, turn = *np.clip(rng.normal([0, 12], [20, 22]), -45, 60), rng.uniform(0, 360)
     y_along_beam = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) @ Rotation.from_euler("z", roll, True).as_matrix()
     rotation = Rotation.from_euler("xz", [lean, turn], degrees=True).as_matrix() @ y_along_beam
-    mirror = np.diag([rng.choice([-1, 1]), 1, 1])
+    drawn = rng.choice([False, True])
+    mirror = np.diag([1 if (drawn if mirrored is None else mirrored) else -1, 1, 1])  # tissue axes are left-handed
     diameter = np.clip(rng.normal(24, 3), 17, 31)
     room = np.maximum(probe.root_depth * np.tan(probe.half_angles) - diameter / 2 - 7, 2)
     centre = np.append(rng.uniform(-0.8, 0.8, 2) * room, probe.root_depth)
@@ -234,7 +241,7 @@ def _side_lobe(probe: _Probe, point: np.ndarray, rng: np.random.Generator) -> np
     return rng.uniform(0.2, 0.9) * at_depth[:, None, None] * np.exp(-(aside**2).sum(axis=-1))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _moved(noise: np.ndarray, moved: np.ndarray, at_rest: np.ndarray) -> np.ndarray:
     """Where the tissue that lay at `at_rest` (P, 3) at end-diastole is now: the inverse of `_at_rest`."""
     points = at_rest.copy()
@@ -245,7 +252,7 @@ def _moved(noise: np.ndarray, moved: np.ndarray, at_rest: np.ndarray) -> np.ndar
     return points
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")
+@inlined
 def _at_rest(noise: np.ndarray, moved: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     """Where the tissue now at (x, y, z) lay at end-diastole. Motion fades with distance from the root, unevenly."""
     a, b, c, _ = smooth_noise(noise, x / 22 + 7.5, y / 22 + 3.5, z / 22 + 0.5)
@@ -258,7 +265,7 @@ def _at_rest(noise: np.ndarray, moved: np.ndarray, x: float, y: float, z: float)
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel
 def _insonate(
     heart: Heart,
     directions: np.ndarray,
@@ -313,7 +320,7 @@ def _insonate(
     return amplitude, echo, loss_db
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _scan_convert(
     image: np.ndarray, depths: np.ndarray, half_angles: np.ndarray, voxel_to_probe: np.ndarray, out: np.ndarray
 ) -> None:
