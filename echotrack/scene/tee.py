@@ -25,7 +25,7 @@ from echotrack.scene.nodes import Node, nodes_of, owned, referenced, to_world
 from echotrack.scene.reading import Drawing, Reading
 from echotrack.scene.sequences import remove_with_proxies
 from echotrack.tracks import Contours, LandmarkTrack
-from echotrack.tracks.landmarks import ANNULUS, RAS_COLUMNS
+from echotrack.tracks.landmarks import ANNULUS, RAS_COLUMNS, TRACED
 
 CIRCLE = Style("hinge circle", CURVE, (1.0, 0.9, 0.4), glyph_scale=2.4)
 ROUND = np.linspace(0, 2 * np.pi, 49)[:, None]
@@ -121,6 +121,13 @@ class TeeReading(Reading[LandmarkTrack]):
         follows = self.aligned and not self.is_dragging and views.shown_among([self.images]) is not None
         if follows and (plane := self.plane(self.frame)) is not None:
             root_views.turn_slices(self.volume, *plane)
+        self._lock_other_levels()
+
+    def _lock_other_levels(self) -> None:
+        """Slicer lets a curve off the slice take a click, so on the annular plane they would catch its drags."""
+        for name in set(TRACED) - {ANNULUS}:
+            if layer := self.layers.get(_role(name, "contour")):
+                layer.proxy.SetLocked(self.aligned)
 
     @property
     def aligned(self) -> bool:
@@ -153,6 +160,7 @@ class TeeReading(Reading[LandmarkTrack]):
         # On the annular plane every hinge is in view, and its shadows on the other slices would only be clutter.
         for layer in self.layers.values():
             layer.proxy.GetDisplayNode().SetSliceProjection(layer.style.projected and not self.aligned)
+        self._lock_other_levels()
 
     def markups(self) -> list[Node]:
         return [*super().markups(), *(referenced(self.node, "path-").values() if self.node else [])]
