@@ -52,8 +52,9 @@ def is_close(first: Any, second: Any) -> bool:
 
 
 def shared_by_frames(sequence: Node) -> Grid:
-    first, *others = map(Grid.of, data_nodes(sequence))
-    if not all(map(first.equals, others)):
+    grids = [Grid.of(node) for node in data_nodes(sequence)]
+    first, sizes = grids[0], {one.size for one in grids}
+    if len(sizes) > 1 or not is_close(first.ijk_to_ras, [one.ijk_to_ras for one in grids]):
         raise InputError(
             _("The frames of this sequence differ in size, spacing or position; crop or resample them all alike.")
         )

@@ -27,7 +27,8 @@ class Figure:
     labels: tuple[str, ...] = ()
 
     def equals(self, other: "Figure | None") -> bool:
-        return other is not None and self.labels == other.labels and np.array_equal(self.points, other.points)
+        # A correction asks this thousands of times, and `array_equal` takes ten times as long.
+        return other is not None and self.labels == other.labels and self.points.tobytes() == other.points.tobytes()
 
 
 @dataclass(frozen=True)
