@@ -64,6 +64,14 @@ def test_hidden_here_and_obscured_change_their_own_frame_alone(sweep, visibility
         np.testing.assert_array_equal(np.delete(getattr(track, name), frame), np.delete(getattr(plain, name), frame))
 
 
+def test_a_new_name_for_one_view_spares_its_neighbours(sweep):
+    _, truth, tracker, _ = sweep
+    named, others = ((truth.visible == VISIBLE) & same for same in (truth.view == "LVOT", truth.view != "LVOT"))
+    track = tracker.track(FetalTrack.from_columns(int(np.median(truth.frame[named])), view="mine").all_anchored())
+    assert np.mean(track.view[named] == "mine") > 0.9
+    assert np.mean(track.view[others] == "mine") < 0.2
+
+
 def test_a_small_drag_leaves_the_beats_as_they_were(sweep):
     _, truth, tracker, plain = sweep
     frame = int(np.median(np.flatnonzero(truth.view == "LVOT")))

@@ -25,6 +25,7 @@ LEAD_SMOOTHING_S = 0.2  # a view is plainer in some phases of the beat than in o
 FILLED_LOG_ODDS = 1.0  # a filled dip just beats `other`
 LARGEST_LIFT = 1.5  # simulated other planes score about -2, so a brief one stays `other`
 SUREST_OTHER = 0.8  # a real view that differs from those that were learnt is `other` too, however plain it is
+CALLED_OTHERWISE = 8.0  # log odds against a new view, in frames that were not named as its anchored one was
 CHANGING_S = 0.1  # a change of view has no sharp moment
 
 
@@ -128,13 +129,14 @@ class Namer:
             pose, has_orientation = exemplars[frame]
             on_boundary = since_named[frame] <= BOUNDARY_S * self.clip.fps
             mistaken = {OTHER_VIEW, OTHER_VIEW if on_boundary else unanchored.views[frame]} - {view}
-            open_frames = np.isin(unanchored.views[run], list(mistaken))
+            called_so = np.isin(unanchored.views[run], list(mistaken))
+            # A model can mistake a view that it does not know for any of its own.
+            open_frames = called_so | (view not in (*self.model.views, OTHER_VIEW))
             if open_frames.any():
                 matches, likeness = self.templates.follow(frame, pose, run)
                 poses[run, slot], oriented[run, slot] = matches, has_orientation
-                log_odds[run, slot, column] = np.where(
-                    open_frames, likeness - straying(matches, places[run]), FORBIDDEN
-                )
+                likeness = likeness - straying(matches, places[run]) - CALLED_OTHERWISE * ~called_so
+                log_odds[run, slot, column] = np.where(open_frames, likeness, FORBIDDEN)
         for frame, (pose, has_orientation) in exemplars.items():
             poses[frame, slot], oriented[frame, slot] = pose, has_orientation
             log_odds[frame, :, np.arange(len(views)) != column] = FORBIDDEN
