@@ -32,8 +32,7 @@ class MModeReading(FetalReading):
         return MMode(self.measured, self.recording.pixel_aspect, self.m_mode_line).ends_on(frames)
 
     def show_m_mode_line(self, is_shown: bool) -> None:
-        for role in self.layers.keys() & {ROLE, LINE_ROLE}:
-            self.layers[role].proxy.GetDisplayNode().SetVisibility2D(is_shown)
+        self.show([ROLE, LINE_ROLE], is_shown)
 
     def drawing(self, track: FetalTrack) -> Drawing:
         matrix = calibration.ijk_to_ras(self.images)

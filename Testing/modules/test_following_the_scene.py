@@ -78,7 +78,8 @@ def test_deleted_overlay_nodes_come_back_with_the_next_change(fetal, tmp_path):
     open_with_true_track(fetal, tmp_path)
     before = fetal.marker("outline")
     slicer.mrmlScene.RemoveNode(fetal.reading.layers["outline"].sequence)
-    slicer.mrmlScene.RemoveNode(fetal.reading.layers["handles"].proxy)
+    for proxy in fetal.reading.markups():
+        slicer.mrmlScene.RemoveNode(proxy)
     slicer.mrmlScene.RemoveNode(fetal.reading.charts.measurements)
     fetal.press(".")
     fetal.press(",")

@@ -97,7 +97,7 @@ def test_tesseract_reads_no_name_in_a_report_or_a_dataset(real_data, tmp_path):
     track = replace(FetalTrack.from_columns(0, visible=0), findings={"scan_area_px": scan_area(cine)})
     pictures = (
         marked[0],
-        FETAL.overlay(cine, track, {}).picture(0),
+        FETAL.overlay(cine, track, {"settings": {}}).picture(0),
         read_cine(add_case(tmp_path, "S", cine, track)).frames[0],
     )
     assert [is_legible(picture, tmp_path) for picture in pictures] == [True, False, False]

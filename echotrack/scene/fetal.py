@@ -159,13 +159,16 @@ class FetalReading(Reading[FetalTrack]):
         self.edit(anchors=self.state.anchors.each_table(others), result=result)
 
     def show(self, roles: Sequence[str], is_shown: bool) -> None:
-        for role in self.layers.keys() & set(roles):
-            self.layers[role].proxy.GetDisplayNode().SetVisibility2D(is_shown)
+        for display in self._displays(roles):
+            display.SetVisibility2D(is_shown)
 
     def shows(self, roles: Sequence[str]) -> bool:
-        return any(
-            self.layers[role].proxy.GetDisplayNode().GetVisibility2D() for role in self.layers.keys() & set(roles)
-        )
+        return any(display.GetVisibility2D() for display in self._displays(roles))
+
+    def _displays(self, roles: Sequence[str]) -> list[Any]:
+        """A layer that the user has deleted has none, until the next change draws it again."""
+        displays = (self.layers[role].proxy.GetDisplayNode() for role in roles if role in self.layers)
+        return [display for display in displays if display is not None]
 
     def recalibrated(self, track: FetalTrack, recording: Any) -> FetalTrack:
         angle = np.radians(track.orientation_deg)
