@@ -13,7 +13,7 @@ _STEPS = 8  # of the spline between two control points
 _DIRECTIONS = np.radians(np.arange(0, 180, 2))
 _ONE_WAY = 0.85  # the least share of the area swept from its middle that a curve keeps, if it does not cross itself
 # Errors across a curve are partly shared by all of its points, as when echoes spread. Set on phantoms.
-_SHARED = 0.4
+_SHARED = 0.3
 # Of a point's: a width has two ends, but each rests on several points; the longest, on the fewest.
 _WIDTH_SD = np.array([[1.2], [1.45]])
 

@@ -145,7 +145,7 @@ class Root:
             # The root may have gone farther on a lost frame, so a turning point beside one is unknown.
             lost = np.flatnonzero(np.isnan(path[:, 0]))
             for key in ("end_diastole", "end_systole"):
-                if np.isin(keys[key], [(lost - 1) % len(path), (lost + 1) % len(path)]):
+                if keys[key] in (np.append(lost - 1, lost + 1) % len(path)).tolist():
                     keys[key] = None
             keys |= chosen
         if chosen and "mid_systole" not in chosen and keys["end_diastole"] in rows and keys["end_systole"] in rows:

@@ -4,14 +4,13 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from numba import njit
 
-from echotrack.tee.image.kernels import inlined, kernel
+from echotrack.tee.image.kernels import inlined, kernel, nan_aware_kernel
 
 _TAPS_AT_ONCE = 4
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, no_cfunc_wrapper=True)  # a NaN must still count as outside
+@nan_aware_kernel  # a NaN must still count as outside
 def interpolate(volume: np.ndarray, points: np.ndarray, beyond: float) -> np.ndarray:
     """Trilinear interpolation at `by_axis` points; `beyond` outside. Each loop does one thing, to vectorise."""
     count, (_, rows, columns), zero = points.shape[1], volume.shape, np.float32(0)
