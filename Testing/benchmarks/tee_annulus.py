@@ -14,6 +14,7 @@ from echotrack import tee
 from echotrack.cases import Table
 from echotrack.measure.tee import per_frame, summarise
 from echotrack.tee.following import methods
+from echotrack.tee.phantoms.scan import simulate
 
 LEVELS = ("outflow_tract", "sinuses", "sinotubular_junction")
 
@@ -81,6 +82,18 @@ def level_table(seeds):
     return Table("The other levels on phantoms", ["Level", "Traced", "Area-derived diameter's error (mm)"], rows)
 
 
+def finding_table(seeds=range(7000, 7120), rootless_seeds=range(7300, 7330)):
+    """Two frames leave little to outvote a shadow, and every third scan is coarse."""
+    simulations = [simulate(seed, None if seed % 3 else 72, 2) for seed in seeds]
+    found = [(track, one) for one in simulations if summarise(track := tee.track(one.volumes))["found"]]
+    misnamed = [track for track, one in found if not checks.named_rightly(track, one.hinges)]
+    unwarned = sum("advice" not in track.findings for track in misnamed)
+    false = sum(summarise(tee.track(simulate(seed, None, 2, False).volumes))["found"] for seed in rootless_seeds)
+    columns = ["Roots", "Found", "Misnamed", "With no warning", "Hearts without a root", "Found"]
+    row = [len(seeds), len(found), len(misnamed), unwarned, len(rootless_seeds), false]
+    return Table("Validation phantoms of two frames", columns, [row])
+
+
 def real_table(folder):
     root = RealRoot(folder)
     track = tee.track(root.volumes)
@@ -129,6 +142,7 @@ def run(seeds=tee.TEST_SEEDS):
     columns += ["Ratio", "Within 2 SD (%)", "Mid-systole at 0.1 to 0.3", "A constant area (%)"]
     yield Table("Mean errors", columns, [accuracy_row(*group) for group in (groups | singles).items()])
     yield level_table(seeds)
+    yield finding_table()
     yield from [real_table(Path(folder))] if folder else []
     groups |= {f"{name}, jolted": [(*checks.jolted(*case[:2]), None) for case in own] for name, own in groups.items()}
     yield Table("Mean hinge error (mm)", ["Left out", *groups], ablation_rows(groups.values()))

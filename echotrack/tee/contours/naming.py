@@ -45,7 +45,7 @@ def surroundings(frame: Frame, pose: np.ndarray) -> np.ndarray:
 
 def order_chances(frames: Sequence[Frame], hinges: np.ndarray, side: float) -> np.ndarray:
     """For hinges (T, 3, 3): the probability (6,) that each of `ORDERS` makes them left, right, noncoronary."""
-    log_odds = _TRUST * _by_network(frames, hinges, side) + _by_beam(hinges)
+    log_odds = _TRUST * _by_network(frames, hinges, side) + beam_log_odds(hinges)
     likeliest = int(log_odds.argmax())
     reverse = ORDERS.tolist().index(ORDERS[likeliest, ::-1].tolist())
     named, facing = hinges[:, ORDERS[likeliest]], side * ORDER_SIDES[likeliest]
@@ -71,7 +71,8 @@ def _by_network(frames: Sequence[Frame], hinges: np.ndarray, side: float) -> np.
     return by_hinge_and_name[ORDERS, np.arange(3)].sum(axis=1)
 
 
-def _by_beam(hinges: np.ndarray) -> np.ndarray:
+def beam_log_odds(hinges: np.ndarray) -> np.ndarray:
+    """For each of `ORDERS`: about 0 if its right cusp lies farthest along the beam, and less if not."""
     spokes = (hinges - hinges.mean(axis=1, keepdims=True)).mean(axis=0)
     along_beam = spokes[:, 0] / np.linalg.norm(spokes, axis=1)
     return np.log(np.exp(_BEAM_CONCENTRATION * (along_beam - 1)) + _OTHER_WINDOWS)[ORDERS[:, 1]]

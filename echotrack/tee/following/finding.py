@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from echotrack.tee.contours.hinges import squared_up
-from echotrack.tee.contours.naming import ORDER_SIDES, ORDERS, order_chances
+from echotrack.tee.contours.naming import ORDER_SIDES, ORDERS, beam_log_odds, order_chances
 from echotrack.tee.detection.localisation import Locator, RootDetection, spread
 from echotrack.tee.detection.model import Model
 from echotrack.tee.detection.shapes import handedness
@@ -69,6 +69,8 @@ def _confirmed(locator: Locator, frames: Sequence[Frame], proposal: _Proposal) -
     poses = (locator.shape.pose(hinges[n, ORDERS], proposal.side * ORDER_SIDES) for n in clearest)
     verified = [logit(locator.verify(some[n], own)) for n, own in zip(clearest, poses, strict=True)]
     order = int(chances.argmax())
-    probability = expit(log_odds[clearest].mean() + _VERIFIER_FOR_ROOT * np.mean(verified, axis=0).max())
+    as_from_oesophagus = beam_log_odds(hinges[clearest])[order]
+    verifier = _VERIFIER_FOR_ROOT * np.mean(verified, axis=0).max()
+    probability = expit(log_odds[clearest].mean() + verifier + as_from_oesophagus)
     points, side = hinges[clearest][:, ORDERS[order]], proposal.side * ORDER_SIDES[order]
     return RootDetection([keys[n] for n in clearest], points, side, probability, 1 - chances[order])
