@@ -66,7 +66,7 @@ def _annulus(axes, track):
     curve = spline(track.contours.ras_mm[track.contours.contour == ANNULUS])
     centre = curve.mean(axis=0)
     plane = np.linalg.svd(curve - centre)[2][:2].T
-    plane *= np.sign(np.diag((track.ras_mm[:2] - centre) @ plane))  # left and right as in the picture
+    plane *= np.sign(np.diag((track.ras_mm[:2] - centre) @ plane)) * (1, -1)  # left and right as in the picture
     flat = (curve - centre) @ plane
     axes.fill(*flat.T, facecolor="#fff6c8", edgecolor="#b89b00", linewidth=2)
     for name, place in zip(track.landmark, (track.ras_mm - centre) @ plane, strict=True):
