@@ -18,7 +18,6 @@ from typing import Any, TypeVar
 
 from echotrack.cases import Mapper
 from echotrack.errors import InputError
-from echotrack.jobs.compiling import announce_compiling
 from echotrack.jobs.single import Job, Outcome, run_job
 from echotrack.progress import Progress
 from echotrack.threads import hold_libraries_to_one_thread, thread_count
@@ -38,17 +37,16 @@ def run_locally(
     if not jobs:
         return
     if len(jobs) == 1:
-        announce_compiling()
-        yield jobs[0], run_job(replace(jobs[0], threads=threads), progress)
+        yield jobs[0], run_job(replace(jobs[0], threads=threads, announces_compiling=True), progress)
         return
-    with _lanes(min(thread_count(threads), len(jobs)), first_speaks=True) as lanes:
+    with _lanes(min(thread_count(threads), len(jobs))) as lanes:
         waiting = deque(replace(job, threads=thread_count(threads) // len(lanes)) for job in jobs)
         running: dict[Any, tuple[_Lane, Job]] = {}
 
         def start_next(lane: _Lane) -> None:
             if waiting:
                 job = waiting.popleft()
-                lane.start(partial(run_job, job))
+                lane.start(partial(run_job, replace(job, announces_compiling=lane is lanes[0])))
                 running[lane.pipe] = lane, job
 
         for lane in lanes:
@@ -65,17 +63,17 @@ def run_locally(
 @contextmanager
 def in_another_process(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Starts `work`, and gives a function that waits for its result. If the process dies, that does the work itself."""
-    with _lanes(1, first_speaks=False) as (lane,):
+    with _lanes(1) as (lane,):
         lane.start(work)
         yield lambda: lane.finish() or work()
 
 
 @contextmanager
-def _lanes(count: int, *, first_speaks: bool) -> Iterator[list["_Lane"]]:
+def _lanes(count: int) -> Iterator[list["_Lane"]]:
     # A pool would lose every running job when one crashes, and could not stop them on request.
     # A process that is killed cannot remove a decoder's temporary frame, which no one has blanked.
     scratch = tempfile.mkdtemp(prefix="echotrack-")
-    lanes = [_Lane(scratch, speaks=first_speaks and number == 0) for number in range(count)]
+    lanes = [_Lane(scratch) for _ in range(count)]
     try:
         yield lanes
     finally:
@@ -87,8 +85,8 @@ def _lanes(count: int, *, first_speaks: bool) -> Iterator[list["_Lane"]]:
 class _Lane:
     """A process that does one piece of work at a time, and is replaced if it dies."""
 
-    def __init__(self, scratch: str, *, speaks: bool) -> None:
-        self._scratch, self._speaks = scratch, speaks
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
         self.pipe: Any = None
         self._process: Any = None
 
@@ -96,7 +94,7 @@ class _Lane:
         if self._process is None or not self._process.is_alive():
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs, self._scratch, self._speaks), daemon=True)
+            self._process = context.Process(target=_serve, args=(theirs, self._scratch), daemon=True)
             with _interrupts_held():
                 self._process.start()
             theirs.close()
@@ -132,13 +130,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _serve(pipe: Any, scratch: str, speaks: bool) -> None:
+def _serve(pipe: Any, scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     tempfile.tempdir = scratch
     threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()
     hold_libraries_to_one_thread()
-    if speaks:
-        announce_compiling()
     try:
         while True:
             work = pipe.recv()

@@ -4,7 +4,8 @@ import json
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from echotrack.io.datasets import read_calibrated
 from echotrack.io.limits import decoding
 from echotrack.io.models import ModelFile, read_model
 from echotrack.io.track_files import read_track
+from echotrack.jobs.compiling import announce_compiling
 from echotrack.kinds import KINDS
 from echotrack.kinds.kind import Kind
 from echotrack.measure.measurement import Summary
@@ -21,6 +23,7 @@ from echotrack.progress import Progress, silent
 from echotrack.recordings import Recording
 from echotrack.results.stored import PAGE_NOTE, REPORT, THUMBNAIL, result_files, sha256
 from echotrack.results.summary import build_summary, json_bytes
+from echotrack.threads import thread_map
 from echotrack.tracks import Track
 from echotrack.tracks.table import companion_path
 from echotrack.version import __version__
@@ -41,6 +44,7 @@ class Job:
     anchor_frame: int | None = None
     report: bool = True
     threads: int | None = None
+    announces_compiling: bool = False
 
     @property
     def path(self) -> Path:
@@ -105,7 +109,9 @@ def report_files(
 def _track(job: Job, progress: Progress) -> dict[str, bytes]:
     settings_sha256 = job.settings_digest()
     progress("Reading", 0.0)
-    recording = read_calibrated(job.kind.name, job.source, job.settings)
+    # Decoding leaves Python free to load the tracker.
+    steps = partial(read_calibrated, job.kind.name, job.source, job.settings), partial(_library, job)
+    recording, library = thread_map(call, steps, job.threads)
     excerpt = recording.excerpt(job.settings.get("frames"))
     anchors: Any = None
     if job.anchors:
@@ -120,7 +126,7 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
 
     model = _model(job.kind.name, job.model, job.model_sha256)
     options = {name: value for name, value in job.settings.items() if name not in NOT_FOR_THE_TRACKER}
-    tracker = job.kind.library().Tracker(recording, model=model, threads=job.threads, **options)
+    tracker = library.Tracker(recording, model=model, threads=job.threads, **options)
     track = tracker.track(anchors, progress=progress)
     summary = build_summary(job.kind, track, tracker.recording, model, job.settings)
     files = result_files(track, summary, recording_sha256=job.content, settings_sha256=settings_sha256)
@@ -128,6 +134,12 @@ def _track(job: Job, progress: Progress) -> dict[str, bytes]:
         progress("Writing the report", 0.0)
         files |= report_files(job.name, tracker.recording, track, summary, threads=job.threads)
     return files
+
+
+def _library(job: Job) -> Any:
+    if job.announces_compiling:
+        announce_compiling()
+    return job.kind.library()
 
 
 @lru_cache(maxsize=2)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # it loads `special` only when asked, which spares every command a fifth of a second
 
 from echotrack.measure.measurement import Measurement
 
@@ -64,7 +64,7 @@ def agreement(pairs: Any) -> Agreement:
     values = np.asarray(pairs, dtype=float)
     differences, count = values[:, 1] - values[:, 0], len(values)
     bias, sd = float(differences.mean()), float(differences.std(ddof=1)) if count > 1 else math.nan
-    margin = float(special.stdtrit(count - 1, UPPER_TAIL)) * sd / math.sqrt(count)
+    margin = float(scipy.special.stdtrit(count - 1, UPPER_TAIL)) * sd / math.sqrt(count)
     limits = bias - LIMIT_SDS * sd, bias + LIMIT_SDS * sd
     return Agreement(*intraclass_correlation(values), bias, bias - margin, bias + margin, sd, *limits)
 
@@ -89,7 +89,7 @@ def intraclass_correlation(values: np.ndarray) -> tuple[float, float, float]:
     # Satterthwaite's degrees of freedom, for the mix of the raters' and the error's mean squares.
     of_raters, of_error = k * icc * raters, (n * (1 + (k - 1) * icc) - k * icc) * error
     freedom = (of_raters + of_error) ** 2 / (of_raters**2 / (k - 1) + of_error**2 / ((n - 1) * (k - 1)))
-    f_low, f_high = special.fdtri(n - 1, freedom, UPPER_TAIL), special.fdtri(freedom, n - 1, UPPER_TAIL)
+    f_low, f_high = scipy.special.fdtri(n - 1, freedom, UPPER_TAIL), scipy.special.fdtri(freedom, n - 1, UPPER_TAIL)
     noise = k * raters + (k * n - k - n) * error
     low = n * (subjects - f_low * error) / (f_low * noise + n * subjects)
     high = n * (f_high * subjects - error) / (noise + n * f_high * subjects)
